@@ -1,9 +1,9 @@
-import { messageOf } from "./lib/kube/errors.ts";
+import { messageOf } from "./lib/api/errors.ts";
+import { VERSION } from "./lib/base/release.ts";
 import { helpText, isCommand } from "./lib/options/help.ts";
 import { parseSettings } from "./lib/options/parse.ts";
-import { VERSION } from "./lib/release.ts";
+import { runController } from "./lib/process/run.ts";
 import { createLog } from "./lib/report/log.ts";
-import { runController } from "./lib/run.ts";
 
 /** The first signal asks for a clean stop. A second one is not kept waiting. */
 function stopSignal(): AbortSignal {

@@ -1,8 +1,8 @@
 /** Metrics and health over HTTP. */
 
-import { messageOf } from "./kube/errors.ts";
+import { messageOf } from "./api/errors.ts";
+import { quote } from "./base/text.ts";
 import type { Log } from "./report/log.ts";
-import { quote } from "./text.ts";
 
 export interface Endpoints {
   readonly metrics: () => Promise<string>;

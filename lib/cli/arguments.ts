@@ -1,11 +1,11 @@
 /** The command line of the commands, as kubectl's users write it. */
 
+import { nearest, quote } from "../base/text.ts";
 import { parseDuration } from "../options/duration.ts";
 import { type Command, commandList, COMMANDS, isCommand } from "../options/help.ts";
 import { type FlagSpec, tokenize } from "../options/pflag.ts";
 import { boolean, isNamespaceName } from "../options/scalars.ts";
 import { tryRead } from "../options/value_type.ts";
-import { nearest, quote } from "../text.ts";
 import { CommandError } from "./outcome.ts";
 
 interface Flag extends FlagSpec {

@@ -1,21 +1,21 @@
 /** Puts the controller's own questions to a survey, and words the answers. */
 
-import { Slots } from "../controller/slots.ts";
-import type { Tracker } from "../controller/tracker.ts";
+import { BEFORE_ALL } from "../api/resource_version.ts";
+import { quote } from "../base/text.ts";
 import { decide } from "../decide/decide.ts";
 import type { Plan, Wait } from "../decide/plan.ts";
 import { rolloutOf } from "../decide/rollout.ts";
+import { Slots } from "../decide/slots.ts";
 import { staleReason } from "../decide/stale_reason.ts";
-import type { SourceRef } from "../hash/source.ts";
 import { judge, kindsWithPatterns, namedSources, type Verdict } from "../match/follow.ts";
-import { matchesPattern } from "../match/pattern.ts";
-import { sourceId, sourceRef } from "../match/source_id.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { Known } from "../record/entry.ts";
-import { type Knowledge, whyInMemory } from "../record/knowledge.ts";
+import { type Knowledge, whyInMemory } from "../record/state.ts";
 import { someOf } from "../report/wording.ts";
-import { quote } from "../text.ts";
-import { BEFORE_ALL } from "../version_order.ts";
+import { sourceId, sourceRef } from "../source/id.ts";
+import type { SourceRef } from "../source/source.ts";
+import type { Tracker } from "../tracker/tracker.ts";
+import { matchesPattern } from "../workload/pattern.ts";
 import { resumeAt } from "../workload/pause.ts";
 import type { Workload } from "../workload/workload.ts";
 import {
@@ -27,7 +27,7 @@ import {
   type WorkloadReport,
 } from "./reports.ts";
 import { whySourcesAreOff } from "./scope.ts";
-import type { Survey } from "./survey.ts";
+import type { Survey } from "./snapshot.ts";
 import { reportedWait, type Testimony } from "./testimony.ts";
 
 const IN_MEMORY = {

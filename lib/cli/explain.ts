@@ -1,9 +1,9 @@
 /** `explain KIND/NAME` */
 
-import type { SourceKind, SourceRef } from "../hash/source.ts";
-import { failedWith } from "../kube/errors.ts";
-import { sourceId } from "../match/source_id.ts";
-import { quote } from "../text.ts";
+import { failedWith } from "../api/errors.ts";
+import { quote } from "../base/text.ts";
+import { sourceId } from "../source/id.ts";
+import type { SourceKind, SourceRef } from "../source/source.ts";
 import type { Kind } from "../workload/kinds.ts";
 import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
@@ -14,7 +14,7 @@ import { CommandError, EXIT, type Line, type Outcome } from "./outcome.ts";
 import { byName, type FollowerReport, nameOf, timestamp, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "./scope.ts";
 import type { Session } from "./session.ts";
-import { Survey } from "./survey.ts";
+import { Survey } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 import type { Testimony } from "./testimony.ts";
 

@@ -1,6 +1,6 @@
 /** The one way from a command to the terminal, so that nothing a user wrote can steer it. */
 
-import { printable } from "../text.ts";
+import { printable } from "../base/text.ts";
 import type { Cell, Line, Tone } from "./outcome.ts";
 
 const COLOURS: Readonly<Record<Tone, number>> = { good: 32, bad: 31, wary: 33, strong: 1 };

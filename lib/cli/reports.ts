@@ -1,6 +1,6 @@
 /** What `-o json` prints. Users' scripts read it, so a field is never renamed or given a new meaning. */
 
-import type { SourceRef } from "../hash/source.ts";
+import type { SourceRef } from "../source/source.ts";
 import type { Cell, Tone } from "./outcome.ts";
 
 export interface ObjectName {

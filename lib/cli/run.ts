@@ -1,11 +1,11 @@
 /** Runs one command, and prints its outcome. */
 
-import { messageOf } from "../kube/errors.ts";
-import { VERSION } from "../release.ts";
-import { printable } from "../text.ts";
+import { messageOf } from "../api/errors.ts";
+import { VERSION } from "../base/release.ts";
+import { printable } from "../base/text.ts";
 import { type Invocation, parseArguments, usage } from "./arguments.ts";
-import { doctor } from "./doctor.ts";
-import { doctorFiles } from "./doctor_files.ts";
+import { doctor } from "./doctor/doctor.ts";
+import { doctorFiles } from "./doctor/files.ts";
 import { explain } from "./explain.ts";
 import { EXIT, type Outcome } from "./outcome.ts";
 import { renderJson, renderText } from "./output.ts";

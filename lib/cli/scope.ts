@@ -1,9 +1,9 @@
 /** What a controller's settings leave out, and by which flag. */
 
-import type { SourceKind } from "../hash/source.ts";
-import { matchesSelector, parseSelector } from "../kube/selector.ts";
+import { matchesSelector, parseSelector } from "../api/selector.ts";
+import { dataKindsInForce } from "../cache/scope.ts";
 import type { Settings } from "../options/settings.ts";
-import { dataKindsInForce } from "../watch/scope.ts";
+import type { SourceKind } from "../source/source.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
 
 export type Labels = Readonly<Record<string, string>>;

@@ -1,14 +1,14 @@
 /** A command's connection to the cluster, which cannot write. */
 
-import { systemClock } from "../clock.ts";
-import type { Address, Api, KubeObject, StreamingApi } from "../kube/api.ts";
+import { failedWith, tolerating } from "../api/errors.ts";
+import type { Address, Api, KubeObject, StreamingApi } from "../api/types.ts";
+import { systemClock } from "../base/clock.ts";
+import { VERSION } from "../base/release.ts";
+import { NAMESPACES } from "../cache/scope.ts";
+import { findCredentials } from "../kube/auth/credentials.ts";
 import { KubeClient } from "../kube/client.ts";
-import { findCredentials } from "../kube/credentials.ts";
-import { failedWith, tolerating } from "../kube/errors.ts";
-import { VERSION } from "../release.ts";
 import type { Target } from "../watch/events.ts";
 import { createWatcher } from "../watch/list_watch.ts";
-import { NAMESPACES } from "../watch/scope.ts";
 import type { Invocation } from "./arguments.ts";
 import type { Labels } from "./scope.ts";
 

@@ -1,10 +1,10 @@
 /** `status`, with `--check` and `--wait`. */
 
-import { sleep, systemClock } from "../clock.ts";
-import { tolerating } from "../kube/errors.ts";
+import { tolerating } from "../api/errors.ts";
+import { sleep, systemClock } from "../base/clock.ts";
+import { quote } from "../base/text.ts";
+import { NAMESPACES } from "../cache/scope.ts";
 import { isSpareOf } from "../patch/job.ts";
-import { quote } from "../text.ts";
-import { NAMESPACES } from "../watch/scope.ts";
 import { KINDS, resourceName } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
@@ -16,7 +16,7 @@ import { counted } from "./output.ts";
 import { byName, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff } from "./scope.ts";
 import type { Session } from "./session.ts";
-import { Survey } from "./survey.ts";
+import { Survey } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 import type { Testimony } from "./testimony.ts";
 

@@ -1,10 +1,10 @@
 /** `deploy/web`, in every spelling that kubectl takes. */
 
-import { SOURCE_KINDS, type SourceKind } from "../hash/source.ts";
-import type { Resource } from "../kube/api.ts";
+import type { Resource } from "../api/types.ts";
+import { nearest, quote } from "../base/text.ts";
+import { SOURCE_RESOURCES } from "../cache/scope.ts";
 import type { Settings } from "../options/settings.ts";
-import { nearest, quote } from "../text.ts";
-import { SOURCE_RESOURCES } from "../watch/scope.ts";
+import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
 import { type Kind, KINDS, kindsInForce } from "../workload/kinds.ts";
 import { CommandError } from "./outcome.ts";
 

@@ -1,7 +1,7 @@
 /** What only the running controller knows, as far as its Events tell it. */
 
-import { textAt } from "../json.ts";
-import type { KubeObject } from "../kube/api.ts";
+import type { KubeObject } from "../api/types.ts";
+import { textAt } from "../base/json.ts";
 import { type Standing, timestamp } from "./reports.ts";
 
 export interface Testimony {

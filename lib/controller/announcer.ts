@@ -1,19 +1,19 @@
 /** Tells of each standing condition of a workload once, when it begins. */
 
+import { compact } from "../base/json.ts";
+import { quote } from "../base/text.ts";
+import type { Namespace } from "../cache/namespaces.ts";
 import type { Wait } from "../decide/plan.ts";
 import type { Rollout } from "../decide/rollout.ts";
-import { ALLOW_NAMESPACES_ANNOTATION, type Marks, MAX_ALLOWED_NAMESPACES } from "../hash/source.ts";
-import { compact } from "../json.ts";
 import { namedSources } from "../match/follow.ts";
+import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
-import { debtsOf, type Knowledge, whyInMemory } from "../record/knowledge.ts";
 import { limitsPassed } from "../record/limits.ts";
 import { changesOf, hasUntriedSources } from "../record/sources.ts";
-import type { Report } from "../report/occurrence.ts";
-import { quote } from "../text.ts";
-import type { Namespace } from "../watch/namespaces.ts";
+import { debtsOf, type Knowledge, whyInMemory } from "../record/state.ts";
+import { ALLOW_NAMESPACES_ANNOTATION, type Marks, MAX_ALLOWED_NAMESPACES } from "../source/source.ts";
+import type { Tracker } from "../tracker/tracker.ts";
 import { RECORD_ANNOTATION, subjectOf } from "../workload/workload.ts";
-import type { Tracker } from "./tracker.ts";
 
 export interface Conditions {
   readonly wait: Wait | undefined;

@@ -1,35 +1,35 @@
 /** The loop: whatever is touched is decided on, queued for the request that it needs, and decided on again afterwards. */
 
+import { messageOf } from "../api/errors.ts";
+import type { Api } from "../api/types.ts";
+import type { ClusterParts } from "../cache/cluster.ts";
 import { decide } from "../decide/decide.ts";
 import type { Action, Plan } from "../decide/plan.ts";
 import { type Rollout, rolloutOf } from "../decide/rollout.ts";
+import { Slots } from "../decide/slots.ts";
 import { staleReason } from "../decide/stale_reason.ts";
-import type { Api } from "../kube/api.ts";
-import { messageOf } from "../kube/errors.ts";
+import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
-import { debtsOf, type Finding, type Knowledge, noticeOf, whyInMemory } from "../record/knowledge.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
-import type { Gauges } from "../report/occurrence.ts";
-import type { ClusterParts } from "../watch/cluster.ts";
+import { debtsOf, type Finding, type Knowledge, noticeOf, whyInMemory } from "../record/state.ts";
+import { Backlog } from "../tracker/backlog.ts";
+import { type Failed, reportingTo } from "../tracker/faults.ts";
+import { Tracker } from "../tracker/tracker.ts";
 import { resourceName } from "../workload/kinds.ts";
 import { subjectOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
-import { Backlog } from "./backlog.ts";
-import { type Failed, reportingTo } from "./faults.ts";
-import { tellOf } from "./findings.ts";
 import { countsRollouts, FRESH_ENOUGH_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
 import type { Role } from "./role.ts";
-import { Slate } from "./slate.ts";
-import { Slots } from "./slots.ts";
 import { evictNext } from "./steps/evict.ts";
 import { finishReplacing } from "./steps/replace.ts";
 import { roll } from "./steps/roll.ts";
 import { save } from "./steps/save.ts";
 import { type Outcome, Step } from "./steps/step.ts";
 import { verify } from "./steps/verify.ts";
-import { Tracker } from "./tracker.ts";
+import { tellOf } from "./warnings.ts";
+import { Slate } from "./work_state.ts";
 
 /** The actions that take requests. */
 const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<Outcome> }>> = {

@@ -1,6 +1,6 @@
 /** When each action may next be tried for one workload. */
 
-import { doubling } from "../clock.ts";
+import { doubling } from "../base/clock.ts";
 import type { Action, Situation, WaitReason } from "../decide/plan.ts";
 
 const HOUR_MS = 3_600_000;

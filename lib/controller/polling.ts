@@ -3,7 +3,7 @@
 import type { Wait } from "../decide/plan.ts";
 import type { Rollout } from "../decide/rollout.ts";
 import type { RolloutLimits } from "../options/settings.ts";
-import { debtsOf, type Knowledge } from "../record/knowledge.ts";
+import { debtsOf, type Knowledge } from "../record/state.ts";
 
 /** A workload that was read longer ago than this is read again before it is rolled. */
 export const FRESH_ENOUGH_MS = 5000;

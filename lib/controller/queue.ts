@@ -1,7 +1,7 @@
 /** Workloads that wait for a request of their own: each at most once, never two at a time, fairly across namespaces. */
 
-import type { Cancel, Clock } from "../clock.ts";
-import { type Failed, oncePerItem } from "./faults.ts";
+import type { Cancel, Clock } from "../base/clock.ts";
+import { type Failed, oncePerItem } from "../tracker/faults.ts";
 
 export type Lane = "rolls" | "saves";
 

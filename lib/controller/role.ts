@@ -1,5 +1,5 @@
+import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import type { Gauges } from "../report/occurrence.ts";
 
 /** What the process does with changes: roll workloads, or call a webhook. It starts as a standby. */
 export interface Role {

@@ -1,6 +1,6 @@
 /** From what is known of a workload to the one thing to do for it next. */
 
-import { debtsOf, noticeOf, recordText } from "../record/knowledge.ts";
+import { debtsOf, noticeOf, recordText } from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
 import type { Action, Plan, Situation, Wait } from "./plan.ts";

@@ -1,9 +1,9 @@
 /** The reasons that a roll may have to wait, one function each. */
 
+import { quote } from "../base/text.ts";
 import { formatDuration } from "../options/duration.ts";
 import { windowAt } from "../options/window.ts";
 import { streakSoFar } from "../record/roll.ts";
-import { quote } from "../text.ts";
 import { RUN_SUSPENDED_ANNOTATION } from "../workload/workload.ts";
 import type { Gate, Situation, Wait } from "./plan.ts";
 

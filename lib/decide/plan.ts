@@ -1,10 +1,10 @@
 /** The question that `decide` is asked, and its answer. */
 
 import type { PolicyInForce } from "../match/policy.ts";
-import type { SourceId } from "../match/source_id.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Debt } from "../record/entry.ts";
-import type { Knowledge } from "../record/knowledge.ts";
+import type { Knowledge } from "../record/state.ts";
+import type { SourceId } from "../source/id.ts";
 
 /** Each is a value of a metric's label, and part of the command line's JSON. */
 export type WaitReason =

@@ -1,7 +1,7 @@
 /** What has become of the last rollout that reroll started. */
 
 import type { RolloutLimits } from "../options/settings.ts";
-import type { Knowledge } from "../record/knowledge.ts";
+import type { Knowledge } from "../record/state.ts";
 
 export type Rollout =
   /** It holds a slot. */

@@ -1,4 +1,4 @@
-import type { Knowledge } from "../record/knowledge.ts";
+import type { Knowledge } from "../record/state.ts";
 import type { Plan, WaitReason } from "./plan.ts";
 import type { Rollout } from "./rollout.ts";
 

@@ -1,12 +1,12 @@
 /** Requests to the API server. */
 
-import { type Clock, sleep } from "../clock.ts";
-import type { ApiRequest, KubeObject, StreamingApi } from "./api.ts";
+import { ApiError, messageOf } from "../api/errors.ts";
+import { errorOfReply } from "../api/status.ts";
+import type { ApiRequest, KubeObject, StreamingApi } from "../api/types.ts";
+import { type Clock, sleep } from "../base/clock.ts";
+import type { Credentials, Identity } from "./auth/identity.ts";
 import { Connections } from "./connections.ts";
 import { Deadline } from "./deadline.ts";
-import { ApiError, messageOf } from "./errors.ts";
-import type { Credentials, Identity } from "./identity.ts";
-import { errorOfReply } from "./status.ts";
 import { toWire, type WireRequest } from "./wire.ts";
 
 /** Admission webhooks may take 30 s, and the server gives up on a write after 34 s. */

@@ -1,6 +1,6 @@
 /** The pool of connections to the API server. */
 
-import type { Identity } from "./identity.ts";
+import type { Identity } from "./auth/identity.ts";
 
 /** Below the 60 s after which common load balancers forget a connection without a word. */
 const IDLE_TIMEOUT_MS = 50_000;

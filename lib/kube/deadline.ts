@@ -1,6 +1,6 @@
 /** Ends one request: when it takes too long, or when its caller gives up. */
 
-import type { Cancel, Clock } from "../clock.ts";
+import type { Cancel, Clock } from "../base/clock.ts";
 
 export class Deadline {
   readonly timeoutMs: number;

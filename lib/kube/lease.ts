@@ -3,9 +3,9 @@
  * There is no fencing: two leaders can overlap briefly, and whatever a leader writes has to allow for that.
  */
 
-import { type Cancel, type Clock, sleep } from "../clock.ts";
-import type { Api, ApiRequest, ObjectMeta, Resource } from "./api.ts";
-import { failedWith, tolerating } from "./errors.ts";
+import { failedWith, tolerating } from "../api/errors.ts";
+import type { Api, ApiRequest, ObjectMeta, Resource } from "../api/types.ts";
+import { type Cancel, type Clock, sleep } from "../base/clock.ts";
 
 export const LEASES: Resource = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 

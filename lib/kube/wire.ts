@@ -1,7 +1,7 @@
 /** How a request is spelled in HTTP. */
 
-import type { Address, ApiRequest } from "./api.ts";
-import { ApiError } from "./errors.ts";
+import { ApiError } from "../api/errors.ts";
+import type { Address, ApiRequest } from "../api/types.ts";
 
 export const FIELD_MANAGER = "reroll";
 

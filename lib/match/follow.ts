@@ -1,19 +1,19 @@
 /** Whether a workload follows a source, and why. */
 
+import { quote } from "../base/text.ts";
+import type { AnnotationNames, Policy } from "../options/settings.ts";
 import {
   ALLOW_NAMESPACES_ANNOTATION,
   type Marks,
   SOURCE_KINDS,
   type SourceKind,
   type SourceRef,
-} from "../hash/source.ts";
-import type { AnnotationNames, Policy } from "../options/settings.ts";
-import { quote } from "../text.ts";
+} from "../source/source.ts";
+import { keysOf, WAVE_EXTRAS } from "../workload/follow_rules.ts";
+import { matchesPattern } from "../workload/pattern.ts";
 import type { Reference } from "../workload/references.ts";
 import type { Workload } from "../workload/workload.ts";
-import { matchesPattern } from "./pattern.ts";
 import { type Selection, selectKeys } from "./selection.ts";
-import { keysOf, WAVE_EXTRAS } from "./wishes.ts";
 
 export interface Follow {
   readonly follows: true;

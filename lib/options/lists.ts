@@ -1,5 +1,5 @@
 /** The types of the settings that hold several values. */
-import { formatSelector, isDnsSubdomain, parseSelector, SelectorError, selectorTerms } from "../kube/selector.ts";
+import { formatSelector, isDnsSubdomain, parseSelector, SelectorError, selectorTerms } from "../api/selector.ts";
 import { parseCsvRecord } from "./csv.ts";
 import { isNamespaceName } from "./scalars.ts";
 import type { BuiltInKindName, CustomKind } from "./settings.ts";

@@ -1,5 +1,5 @@
 /** The settings that `--live-config` may change while reroll runs. */
-import { nearest, quote } from "../text.ts";
+import { nearest, quote } from "../base/text.ts";
 import type { Settings } from "./settings.ts";
 import { SETTINGS, type Values, withValues } from "./table.ts";
 import { tryRead } from "./value_type.ts";

@@ -1,5 +1,5 @@
 /** The `reroll.dev/NAME` annotations, with which a workload or a namespace overrides the policy. */
-import { nearest, quote } from "../text.ts";
+import { nearest, quote } from "../base/text.ts";
 import type { Policy } from "./settings.ts";
 import { SETTINGS, type Values } from "./table.ts";
 import { tryRead } from "./value_type.ts";

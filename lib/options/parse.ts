@@ -1,5 +1,5 @@
 /** The command line and the environment, turned into settings. A flag beats a variable, which beats the default. */
-import { quote } from "../text.ts";
+import { quote } from "../base/text.ts";
 import { type FlagSpec, tokenize } from "./pflag.ts";
 import { boolean } from "./scalars.ts";
 import type { Settings } from "./settings.ts";

@@ -1,5 +1,5 @@
 /** Splits a command line as Go's pflag does. It knows no particular flag. */
-import { nearest, quote } from "../text.ts";
+import { nearest, quote } from "../base/text.ts";
 
 export interface FlagSpec {
   readonly name: string;

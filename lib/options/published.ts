@@ -1,5 +1,5 @@
 /** The data of the `reloader-meta-info` ConfigMap, which many can read. */
-import { VERSION } from "../release.ts";
+import { VERSION } from "../base/release.ts";
 import type { Settings } from "./settings.ts";
 import { DEFAULT_SETTINGS, type Setting, SETTINGS, type Values, withValues } from "./table.ts";
 import { mayHoldCredentials, tryRead } from "./value_type.ts";

@@ -1,5 +1,5 @@
 /** The types of the settings that hold one value. */
-import { isDnsSubdomain, isQualifiedName } from "../kube/selector.ts";
+import { isDnsSubdomain, isQualifiedName } from "../api/selector.ts";
 import { formatDuration, parseDuration } from "./duration.ts";
 import type { LogLevel } from "./settings.ts";
 import { InvalidValue, type Tolerate, type ValueType } from "./value_type.ts";

@@ -1,16 +1,16 @@
 /** A CronJob is rolled by running it once, as `kubectl create job --from` does. The CronJob itself is not changed. */
 
+import { tolerating } from "../api/errors.ts";
+import { applyTo } from "../api/json_patch.ts";
+import { isNewer } from "../api/resource_version.ts";
+import type { Api, KubeObject } from "../api/types.ts";
+import { dig, listAt, objectAt, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
-import { dig, listAt, objectAt, textAt } from "../json.ts";
-import type { Api, KubeObject } from "../kube/api.ts";
-import { tolerating } from "../kube/errors.ts";
 import { stampOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
-import { isNewer } from "../version_order.ts";
 import { KINDS } from "../workload/kinds.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
-import { applyTo } from "./json_patch.ts";
 import { everyObject, isControlledBy } from "./list.ts";
 import type { Marking } from "./markers.ts";
 

@@ -1,9 +1,9 @@
 /** The strategy `evict`: the template stays as it is, and outdated pods go one at a time through the Eviction API. */
 
-import { listAt, objectAt, textAt, textsAt } from "../json.ts";
-import type { Api, KubeObject, Resource } from "../kube/api.ts";
-import { failedWith, tolerating } from "../kube/errors.ts";
-import { SelectorError, selectorText } from "../kube/selector.ts";
+import { failedWith, tolerating } from "../api/errors.ts";
+import { SelectorError, selectorText } from "../api/selector.ts";
+import type { Api, KubeObject, Resource } from "../api/types.ts";
+import { listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import type { Eviction } from "../record/format.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
 import { controllerOf, everyObject, isControlledBy } from "./list.ts";

@@ -3,16 +3,16 @@
  * In between it lives on as a spare: a suspended copy under another name, from which any leader can finish the work.
  */
 
+import { tolerating } from "../api/errors.ts";
+import { applyTo } from "../api/json_patch.ts";
+import type { Address, Api, KubeObject } from "../api/types.ts";
+import { dig, type JsonObject, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
-import { dig, type JsonObject, objectAt, parseOrUndefined, textAt } from "../json.ts";
-import type { Address, Api, KubeObject } from "../kube/api.ts";
-import { tolerating } from "../kube/errors.ts";
-import { isObjectName } from "../match/pattern.ts";
 import { KINDS } from "../workload/kinds.ts";
+import { isObjectName } from "../workload/pattern.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { RECORD_ANNOTATION, REPLACES_ANNOTATION } from "../workload/workload.ts";
 import { jobName } from "./cronjob.ts";
-import { applyTo } from "./json_patch.ts";
 import type { Marking } from "./markers.ts";
 
 const GENERATED_LABELS = [

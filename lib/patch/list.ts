@@ -1,6 +1,6 @@
 /** One-off lists of what reroll does not cache. */
 
-import type { Address, Api, KubeObject } from "../kube/api.ts";
+import type { Address, Api, KubeObject } from "../api/types.ts";
 
 const PAGE_SIZE = "100";
 

@@ -1,12 +1,12 @@
 /** The change to a pod template that makes a workload replace its pods, under Reloader's two strategies. */
 
+import { annotate, type Operation } from "../api/json_patch.ts";
 import { DIGEST_LENGTH, longDigestOf } from "../hash/digest.ts";
-import type { SourceRef } from "../hash/source.ts";
 import type { Policy } from "../options/settings.ts";
 import { stampOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
+import type { SourceRef } from "../source/source.ts";
 import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
-import { annotate, type Operation } from "./json_patch.ts";
 
 const HASH_LENGTH = 40;
 

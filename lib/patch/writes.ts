@@ -1,9 +1,9 @@
 /** Each PATCH that reroll makes, built from the cache and guarded so that it applies once or not at all. */
 
-import type { ApiRequest } from "../kube/api.ts";
+import { annotate, type Operation, toJsonPatch, under } from "../api/json_patch.ts";
+import type { ApiRequest } from "../api/types.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 import { addressOf, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
-import { annotate, type Operation, toJsonPatch, under } from "./json_patch.ts";
 import type { Marking } from "./markers.ts";
 
 type Annotations = [key: string, value: string | undefined][];

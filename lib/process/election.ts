@@ -1,8 +1,8 @@
 /** Whether this replica is the one that writes. */
 
-import type { Clock } from "../clock.ts";
-import type { Api } from "../kube/api.ts";
-import { messageOf } from "../kube/errors.ts";
+import { messageOf } from "../api/errors.ts";
+import type { Api } from "../api/types.ts";
+import type { Clock } from "../base/clock.ts";
 import { runElection } from "../kube/lease.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";

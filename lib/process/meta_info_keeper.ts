@@ -1,7 +1,7 @@
 /** Keeps the meta-info in step with the settings, for as long as this replica leads. */
 
-import { type Clock, doubling, sleep } from "../clock.ts";
-import type { Api } from "../kube/api.ts";
+import type { Api } from "../api/types.ts";
+import { type Clock, doubling, sleep } from "../base/clock.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 import { publishMetaInfo } from "../report/meta_info.ts";

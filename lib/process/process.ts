@@ -1,21 +1,21 @@
 /** One replica's life: read its own configuration, watch, lead or stand by, and stop in order. */
 
-import { type Clock, sleep } from "../clock.ts";
+import type { Api } from "../api/types.ts";
+import { type Clock, sleep } from "../base/clock.ts";
 import { Controller } from "../controller/controller.ts";
 import type { Role } from "../controller/role.ts";
-import { WebhookMode } from "../controller/webhook_mode.ts";
-import type { Api } from "../kube/api.ts";
 import { Notifier, type WebhookCall } from "../notify/notifier.ts";
+import type { Occurrence } from "../occurrence.ts";
 import { applyLiveConfig } from "../options/live.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
-import type { Occurrence } from "../report/occurrence.ts";
 import { createReporter, type Reporter } from "../report/reporter.ts";
 import type { Watcher } from "../watch/events.ts";
-import { followLiveConfig, type LiveConfig } from "../watch/live_config.ts";
 import { campaign, type Contender } from "./election.ts";
+import { followLiveConfig, type LiveConfig } from "./live_config.ts";
 import { MetaInfoKeeper } from "./meta_info_keeper.ts";
+import { WebhookMode } from "./webhook_mode.ts";
 
 /** Within the 30 s that a pod has by default, with time left for Events and the Lease. */
 const FINISH_WRITES_MS = 15_000;

@@ -3,14 +3,14 @@
  * Nothing here looks at an event. The answer is the same however late, often or out of order it is asked for.
  */
 
+import { isNewer, newest, oldest, type Version } from "../api/resource_version.ts";
 import { digestOf } from "../hash/digest.ts";
-import { lastChange, later, type Moment } from "../hash/history.ts";
 import { keepKeys } from "../hash/keys.ts";
-import { publishable, type Source } from "../hash/source.ts";
 import type { Follow } from "../match/follow.ts";
+import type { Cause } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import type { Cause } from "../report/occurrence.ts";
-import { isNewer, newest, oldest, type Version } from "../version_order.ts";
+import { lastChange, later, type Moment } from "../source/history.ts";
+import { publishable, type Source } from "../source/source.ts";
 import { type Entry, horizonOf } from "./format.ts";
 
 /** What the cache can say of a source. There is no sight of one that cannot be listed. */

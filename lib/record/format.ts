@@ -3,10 +3,10 @@
  * This is stored user data. Every later release must read it, so a field is never renamed or given a new meaning.
  */
 
+import { newest, type Version } from "../api/resource_version.ts";
+import { dig, isObject, listAt, numberAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
-import { dig, isObject, listAt, numberAt, objectAt, parseOrUndefined, textAt } from "../json.ts";
-import type { SourceId } from "../match/source_id.ts";
-import { newest, type Version } from "../version_order.ts";
+import type { SourceId } from "../source/id.ts";
 
 export const FORMAT_VERSION = 1;
 

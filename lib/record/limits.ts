@@ -1,11 +1,11 @@
 /** The limits that a workload has passed without being at fault in its annotations, where that changes what rolls. */
 
-import { MAX_REMEMBERED_KEYS } from "../hash/history.ts";
-import { sourceId, sourceRef } from "../match/source_id.ts";
+import { MAX_REMEMBERED_KEYS } from "../source/history.ts";
+import { sourceId, sourceRef } from "../source/id.ts";
 import { MAX_MOUNTS_TOLD_APART } from "../workload/references.ts";
-import { debtsOf, type Knowledge, type World } from "./knowledge.ts";
 import { MAX_OUTGOING } from "./observe.ts";
 import { changesOf } from "./sources.ts";
+import { debtsOf, type Knowledge, type World } from "./state.ts";
 
 export function* limitsPassed(knowledge: Knowledge, world: World): Generator<string> {
   const { workload, sources, outgoing } = knowledge;

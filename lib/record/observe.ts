@@ -1,13 +1,13 @@
 /** How each new state of a workload changes what is known of it. */
 
-import { SOURCE_KINDS } from "../hash/source.ts";
-import { sourceRef } from "../match/source_id.ts";
-import { isNewer, type Version } from "../version_order.ts";
+import { isNewer, type Version } from "../api/resource_version.ts";
+import { sourceRef } from "../source/id.ts";
+import { SOURCE_KINDS } from "../source/source.ts";
 import { fingerprint } from "../workload/template.ts";
 import { carries, type Workload } from "../workload/workload.ts";
 import { decodeRecord, type LastRoll, type WorkloadRecord } from "./format.ts";
-import { baselineOf, type Finding, type Knowledge, recordText, type Sighting, type World } from "./knowledge.ts";
 import { changesOf, settle, syncSources } from "./sources.ts";
+import { baselineOf, type Finding, type Knowledge, recordText, type Sighting, type World } from "./state.ts";
 
 export const MAX_OUTGOING = 8;
 

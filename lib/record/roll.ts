@@ -1,9 +1,9 @@
 /** How a roll of our own changes what is known. */
 
 import { type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
-import { debtsOf, type Knowledge, recordText, type World } from "./knowledge.ts";
 import { beginRollout } from "./observe.ts";
 import { type Change, settle } from "./sources.ts";
+import { debtsOf, type Knowledge, recordText, type World } from "./state.ts";
 
 const STREAK_GAP_MS = 60_000;
 /** Enough of a marker to recognise it by, and as long as a Rollout's `restartAt`. */

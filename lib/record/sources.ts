@@ -1,15 +1,15 @@
 /** Keeps a workload's entries in step with the sources that it follows. */
 
-import { keysChangedSince } from "../hash/history.ts";
-import { NO_MARKS, type SourceRef } from "../hash/source.ts";
+import type { Version } from "../api/resource_version.ts";
 import { judge, kindsWithPatterns, namedSources } from "../match/follow.ts";
-import { expandedLength } from "../match/pattern.ts";
-import { type SourceId, sourceId, sourceRef } from "../match/source_id.ts";
+import type { Cause } from "../occurrence.ts";
 import type { Policy } from "../options/settings.ts";
-import type { Cause } from "../report/occurrence.ts";
-import type { Version } from "../version_order.ts";
+import { keysChangedSince } from "../source/history.ts";
+import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
+import { NO_MARKS, type SourceRef } from "../source/source.ts";
+import { expandedLength } from "../workload/pattern.ts";
 import { adopt, assess, type Debt, type Known, stampOf, type Standing, upToDate } from "./entry.ts";
-import { debtsOf, type Knowledge, whyInMemory, type World } from "./knowledge.ts";
+import { debtsOf, type Knowledge, whyInMemory, type World } from "./state.ts";
 
 /**
  * Past either limit, a source that only a pattern finds has an entry only from its next change until that is delivered.

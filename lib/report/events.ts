@@ -1,12 +1,12 @@
 /** Kubernetes Events, through the core API: the only one that Reloader's chart grants. */
 
-import { type Clock, doubling, sleep } from "../clock.ts";
-import type { Api } from "../kube/api.ts";
-import { failedWith, messageOf, tolerating } from "../kube/errors.ts";
-import { printable } from "../text.ts";
+import { failedWith, messageOf, tolerating } from "../api/errors.ts";
+import type { Api } from "../api/types.ts";
+import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { printable } from "../base/text.ts";
+import type { Report, Subject } from "../occurrence.ts";
 import type { Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
-import type { Report, Subject } from "./occurrence.ts";
 import { Outbox } from "./outbox.ts";
 
 export interface Notice {

@@ -1,6 +1,6 @@
 /** How one log entry is written. Whatever it holds, it takes one line and cannot steer a terminal. */
 
-import { printable } from "../text.ts";
+import { printable } from "../base/text.ts";
 
 /** A field that is `undefined` is left out. */
 export type Fields = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;

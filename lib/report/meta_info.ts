@@ -1,7 +1,7 @@
 /** The ConfigMap in which Reloader's users look up the release and the settings in force. */
 
-import type { Api, KubeObject } from "../kube/api.ts";
-import { failedWith, messageOf, tolerating } from "../kube/errors.ts";
+import { failedWith, messageOf, tolerating } from "../api/errors.ts";
+import type { Api, KubeObject } from "../api/types.ts";
 import { metaInfoData } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "./log.ts";

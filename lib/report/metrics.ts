@@ -1,6 +1,6 @@
 /** Which series each occurrence moves. `series.ts` lists them. */
 
-import type { Gauges, Occurrence, Subject } from "./occurrence.ts";
+import type { Gauges, Occurrence, Subject } from "../occurrence.ts";
 import { exposition } from "./prometheus.ts";
 import { controllerSeries, countedSeries, type Feed, type Outbound, processSeries } from "./series.ts";
 

@@ -1,6 +1,6 @@
 /** A bounded queue of things to send, in which namespaces take turns, so that a noisy one delays and loses only its own. */
 
-import type { Clock } from "../clock.ts";
+import type { Clock } from "../base/clock.ts";
 
 export interface OutboxOptions<Item> {
   readonly capacity: number;

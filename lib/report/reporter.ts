@@ -1,12 +1,12 @@
 /** Turns each occurrence into its metrics, log line, Event and alert. */
 
-import type { Clock } from "../clock.ts";
-import type { Api } from "../kube/api.ts";
+import type { Api } from "../api/types.ts";
+import type { Clock } from "../base/clock.ts";
+import type { Cause, Occurrence, Report, Subject } from "../occurrence.ts";
 import type { FeedHealth } from "../watch/events.ts";
 import { EventRecorder, type Notice } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
-import type { Cause, Occurrence, Report, Subject } from "./occurrence.ts";
 import { describeCauses, describeObject } from "./wording.ts";
 
 export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" }>;

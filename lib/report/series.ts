@@ -1,9 +1,9 @@
 /** The catalogue of metrics. Names, labels and buckets of `reloader_*` and `rest_client_*` are Reloader v1's. */
 
 import process from "node:process";
-import { pendingTimers } from "../clock.ts";
-import { VERSION } from "../release.ts";
-import type { Gauges, Occurrence } from "./occurrence.ts";
+import { pendingTimers } from "../base/clock.ts";
+import { VERSION } from "../base/release.ts";
+import type { Gauges, Occurrence } from "../occurrence.ts";
 import { Counter, type Family, Histogram, sampled } from "./prometheus.ts";
 
 export type Outbound = "alert" | "webhook" | "event";

@@ -1,6 +1,6 @@
 /** How workloads and changes are named to people. */
 
-import type { Cause, Subject } from "./occurrence.ts";
+import type { Cause, Subject } from "../occurrence.ts";
 
 const MAX_CAUSES = 5;
 const MAX_KEYS = 5;

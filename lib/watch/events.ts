@@ -1,7 +1,7 @@
 /** What a list and watch tells its consumer. `list_watch.ts` produces it. */
 
-import type { KubeObject, Resource } from "../kube/api.ts";
-import type { Version } from "../version_order.ts";
+import type { Version } from "../api/resource_version.ts";
+import type { KubeObject, Resource } from "../api/types.ts";
 
 export interface Target {
   readonly resource: Resource;

@@ -3,7 +3,7 @@
  * Each byte is looked at a fixed number of times, wherever the chunks end. No error quotes the bytes.
  */
 
-import { ApiError } from "../kube/errors.ts";
+import { ApiError } from "../api/errors.ts";
 
 /** An object of 3 MiB, the most that the server accepts, is six times that if every byte needs an escape. */
 export const LARGEST_OBJECT_BYTES = 32 * 1024 * 1024;

@@ -10,10 +10,10 @@
  * So a broken watch resumes only if the server was never out of reach for long enough to have been restored.
  */
 
-import { type Clock, doubling, sleep } from "../clock.ts";
-import type { StreamingApi } from "../kube/api.ts";
-import { ApiError, failedWith, messageOf } from "../kube/errors.ts";
-import { isNewer, type Version } from "../version_order.ts";
+import { ApiError, failedWith, messageOf } from "../api/errors.ts";
+import { isNewer, type Version } from "../api/resource_version.ts";
+import type { StreamingApi } from "../api/types.ts";
+import { type Clock, doubling, sleep } from "../base/clock.ts";
 import type { Emit, FeedHealth, Target, Watcher } from "./events.ts";
 import { currentVersion, listAll, type Source, watchOnce } from "./requests.ts";
 

@@ -1,9 +1,9 @@
 /** The three requests that a feed makes. Each is one attempt, and rejects with an `ApiError`. */
 
-import { sleep, systemClock } from "../clock.ts";
-import type { ApiRequest, KubeObject, StreamingApi } from "../kube/api.ts";
-import { errorOfEvent } from "../kube/status.ts";
-import type { Version } from "../version_order.ts";
+import type { Version } from "../api/resource_version.ts";
+import { errorOfEvent } from "../api/status.ts";
+import type { ApiRequest, KubeObject, StreamingApi } from "../api/types.ts";
+import { sleep, systemClock } from "../base/clock.ts";
 import type { Emit, Target } from "./events.ts";
 import { LineSplitter, ListSplitter, malformed } from "./framing.ts";
 

@@ -1,6 +1,6 @@
 /** The kinds of workload: one row each. */
 
-import type { Resource } from "../kube/api.ts";
+import type { Resource } from "../api/types.ts";
 import type { BuiltInKindName, CustomKind, Settings } from "../options/settings.ts";
 import {
   batchProgress,

@@ -1,7 +1,7 @@
 /** A Deployment's `pause-period`, and the pause that it may have caused. */
 
-import { dig } from "../json.ts";
-import type { KubeObject } from "../kube/api.ts";
+import type { KubeObject } from "../api/types.ts";
+import { dig } from "../base/json.ts";
 import { parseDuration } from "../options/duration.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 

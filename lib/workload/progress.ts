@@ -1,6 +1,6 @@
 /** How far a workload's rollout has come, read from its status as each kind writes it. */
 
-import { dig, listAt, numberAt, textAt } from "../json.ts";
+import { dig, listAt, numberAt, textAt } from "../base/json.ts";
 
 export interface Progress {
   /** The generation that the status speaks of. */

@@ -1,8 +1,8 @@
 /** The sources that a pod template refers to, and what its pods can see of each. */
 
-import type { SourceKind } from "../hash/source.ts";
-import { compact, dig, listAt, textAt } from "../json.ts";
-import { isObjectName } from "../match/pattern.ts";
+import { compact, dig, listAt, textAt } from "../base/json.ts";
+import type { SourceKind } from "../source/source.ts";
+import { isObjectName } from "./pattern.ts";
 
 export interface Reference {
   readonly kind: SourceKind;

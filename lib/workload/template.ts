@@ -1,8 +1,8 @@
 /** A pod template, reduced to what it takes to match it, to notice that it changed, and to patch it unread. */
 
+import { compact, dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
+import { interner } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
-import { interner } from "../intern.ts";
-import { compact, dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../json.ts";
 import { readReferences, type Reference } from "./references.ts";
 
 export const MARKER_ANNOTATION = "reloader.stakater.com/last-reloaded-from";

@@ -1,15 +1,15 @@
 /** A workload, trimmed to what decisions need. */
 
-import { interner } from "../intern.ts";
-import { compact, dig, listAt, objectAt, textAt, textsAt } from "../json.ts";
-import type { Address, KubeObject } from "../kube/api.ts";
-import { findMistakes } from "../match/mistakes.ts";
-import { readWishes, type Wishes } from "../match/wishes.ts";
+import type { Version } from "../api/resource_version.ts";
+import type { Address, KubeObject } from "../api/types.ts";
+import { compact, dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
+import { interner } from "../base/memory.ts";
+import type { Subject } from "../occurrence.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy, Settings } from "../options/settings.ts";
-import type { Subject } from "../report/occurrence.ts";
-import type { Version } from "../version_order.ts";
+import { readWishes, type Wishes } from "./follow_rules.ts";
 import { type Kind, KINDS, resourceName } from "./kinds.ts";
+import { findMistakes } from "./mistakes.ts";
 import { type Pause, readPause } from "./pause.ts";
 import type { Progress } from "./progress.ts";
 import { MAX_REFERENCES } from "./references.ts";

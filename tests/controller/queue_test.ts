@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { sleep } from "../../lib/clock.ts";
+import { sleep } from "../../lib/base/clock.ts";
 import { type Lane, Queue } from "../../lib/controller/queue.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 

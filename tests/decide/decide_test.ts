@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { noticeOf } from "../../lib/record/knowledge.ts";
+import { noticeOf } from "../../lib/record/state.ts";
 import { MINUTE, Simulation, START } from "./simulation.ts";
 
 const EVICTION = { newestAt: 1, newest: [], pods: 2 };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { debtsOf } from "../../lib/record/knowledge.ts";
+import { debtsOf } from "../../lib/record/state.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { HOUR, MINUTE, SECOND, Simulation, START } from "./simulation.ts";
 

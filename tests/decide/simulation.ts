@@ -3,15 +3,15 @@
 import { decide } from "../../lib/decide/decide.ts";
 import type { Plan, Situation } from "../../lib/decide/plan.ts";
 import { rolloutOf } from "../../lib/decide/rollout.ts";
-import { succeed, vanish } from "../../lib/hash/history.ts";
-import { readSource, type Source, type SourceRef } from "../../lib/hash/source.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
-import { type Knowledge, recordText, type World } from "../../lib/record/knowledge.ts";
 import { meet } from "../../lib/record/observe.ts";
 import { commit, drawUp } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
+import { type Knowledge, recordText, type World } from "../../lib/record/state.ts";
+import { succeed, vanish } from "../../lib/source/history.ts";
+import { readSource, type Source, type SourceRef } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import type { Progress } from "../../lib/workload/progress.ts";
 import { readWorkload, type Workload } from "../../lib/workload/workload.ts";

@@ -5,10 +5,10 @@ import { writeKubeconfig } from "../../tools/control_plane/kubeconfig.ts";
 import { projectPath } from "../../tools/project.ts";
 import { cronJob, job } from "../support/batch.ts";
 import { eventually, type Json, startCluster } from "../support/cluster.ts";
-import * as crds from "../support/crds.ts";
 import { startReroll } from "../support/reroll.ts";
 import { rule, tokenWith } from "../support/rights.ts";
 import { AUTO, scenario, workloadManifest } from "../support/scenario.ts";
+import * as crds from "../support/crds.ts";
 
 const HELD = { ...AUTO, "reroll.dev/hold": "true" };
 const PASSWORD = "correct-horse";

@@ -6,8 +6,8 @@ import { type Cluster, eventually, type Json, startCluster } from "../support/cl
 import { refuse } from "../support/refusal.ts";
 import { grant, rule, tokenWith } from "../support/rights.ts";
 import { createAuthority } from "../support/tls.ts";
-import * as faults from "./core/faults.ts";
 import { PATIENCE, Trial } from "./faults/trial.ts";
+import * as faults from "./core/faults.ts";
 
 const { calls, everyCall, everyRoll, gatewayError, replyLost } = faults;
 const BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
-import type { ApiRequest } from "../../lib/kube/api.ts";
+import type { ApiRequest } from "../../lib/api/types.ts";
+import { findCredentials } from "../../lib/kube/auth/credentials.ts";
 import { KubeClient, type KubeClientOptions, type RequestReport } from "../../lib/kube/client.ts";
-import { findCredentials } from "../../lib/kube/credentials.ts";
 import { eventually } from "../support/cluster.ts";
 import { createAuthority } from "../support/tls.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";

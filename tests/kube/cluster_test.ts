@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { systemClock as clock } from "../../lib/clock.ts";
-import type { ApiRequest } from "../../lib/kube/api.ts";
+import type { ApiRequest } from "../../lib/api/types.ts";
+import { systemClock as clock } from "../../lib/base/clock.ts";
+import { findCredentials } from "../../lib/kube/auth/credentials.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
-import { findCredentials } from "../../lib/kube/credentials.ts";
 import { LEASES, runElection } from "../../lib/kube/lease.ts";
 import { eventually, type Json, startCluster } from "../support/cluster.ts";
 import { createAuthority } from "../support/tls.ts";

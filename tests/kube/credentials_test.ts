@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { findCredentials } from "../../lib/kube/auth/credentials.ts";
+import { PLUGIN_TIMEOUT_MS } from "../../lib/kube/auth/kubeconfig_exec.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
-import { findCredentials } from "../../lib/kube/credentials.ts";
-import { PLUGIN_TIMEOUT_MS } from "../../lib/kube/kubeconfig_exec.ts";
 import { eventually } from "../support/cluster.ts";
 import { createAuthority } from "../support/tls.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";

@@ -1,9 +1,9 @@
 /** The election's timing, given each answer to its requests. Real conflicts are in `cluster_test.ts`. */
 
 import assert from "node:assert/strict";
-import { sleep } from "../../lib/clock.ts";
-import type { ApiRequest } from "../../lib/kube/api.ts";
-import { ApiError, type Failure } from "../../lib/kube/errors.ts";
+import { ApiError, type Failure } from "../../lib/api/errors.ts";
+import type { ApiRequest } from "../../lib/api/types.ts";
+import { sleep } from "../../lib/base/clock.ts";
 import { runElection } from "../../lib/kube/lease.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 

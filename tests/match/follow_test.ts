@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { readMarks, type SourceKind } from "../../lib/hash/source.ts";
 import { judge } from "../../lib/match/follow.ts";
 import { DEFAULT_SETTINGS, parseSettings } from "../../lib/options/parse.ts";
+import { readMarks, type SourceKind } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";
 import { apiObject, deployment, type Manifest, manifest, type Texts } from "../record/model.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { RE2JS } from "re2js";
-import { expandedLength, matchesPattern, patternProblem } from "../../lib/match/pattern.ts";
 import { selectKeys } from "../../lib/match/selection.ts";
+import { expandedLength, matchesPattern, patternProblem } from "../../lib/workload/pattern.ts";
 import { deployment } from "../record/model.ts";
 
 const listing = (items: string[]) =>

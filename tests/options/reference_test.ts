@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
+import { VERSION } from "../../lib/base/release.ts";
 import { helpText } from "../../lib/options/help.ts";
 import { SETTINGS } from "../../lib/options/table.ts";
-import { VERSION } from "../../lib/release.ts";
 import { FLAGS_PAGE, flagsPage } from "../../tools/flags_page.ts";
 
 Deno.test("docs/flags.md is up to date", async () => {

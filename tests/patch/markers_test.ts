@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { applyTo } from "../../lib/patch/json_patch.ts";
+import { applyTo } from "../../lib/api/json_patch.ts";
 import { mark, variableName } from "../../lib/patch/markers.ts";
 import { changesOf } from "../../lib/record/sources.ts";
 import { fingerprint, MARKER_ANNOTATION, readTemplate } from "../../lib/workload/template.ts";

@@ -1,7 +1,7 @@
-import { debtsOf, type Finding, type Knowledge, recordText, type Sighting } from "../../lib/record/knowledge.ts";
 import { meet, observe } from "../../lib/record/observe.ts";
 import { commit, drawUp, recordTextAfter } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
+import { debtsOf, type Finding, type Knowledge, recordText, type Sighting } from "../../lib/record/state.ts";
 import { RECORD_ANNOTATION } from "../../lib/workload/workload.ts";
 import { AUTO, deployment, type Manifest, Model, type Texts } from "./model.ts";
 

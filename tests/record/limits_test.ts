@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
-import { debtsOf } from "../../lib/record/knowledge.ts";
 import { limitsPassed } from "../../lib/record/limits.ts";
 import { meet, observe } from "../../lib/record/observe.ts";
 import { commit, drawUp } from "../../lib/record/roll.ts";
 import { changesOf, hasUntriedSources, syncSource, syncSources } from "../../lib/record/sources.ts";
+import { debtsOf } from "../../lib/record/state.ts";
 import { AUTO, deployment, Model } from "./model.ts";
 
 function following(list: string, sources: number, stem = "source") {

@@ -1,14 +1,14 @@
 /** API objects written by hand, and the caches' side of `World`, for tests of the modules without I/O. */
 
-import { type Arrival, succeed, vanish } from "../../lib/hash/history.ts";
-import { readSource, type Source, type SourceKind, type SourceRef } from "../../lib/hash/source.ts";
-import type { KubeObject } from "../../lib/kube/api.ts";
+import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
-import { sourceId } from "../../lib/match/source_id.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
 import type { Sight } from "../../lib/record/entry.ts";
-import type { World } from "../../lib/record/knowledge.ts";
+import type { World } from "../../lib/record/state.ts";
+import { type Arrival, succeed, vanish } from "../../lib/source/history.ts";
+import { sourceId } from "../../lib/source/id.ts";
+import { readSource, type Source, type SourceKind, type SourceRef } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload, type Workload } from "../../lib/workload/workload.ts";
 

@@ -4,13 +4,13 @@
  */
 
 import assert from "node:assert/strict";
-import { readSource } from "../../lib/hash/source.ts";
-import type { KubeObject } from "../../lib/kube/api.ts";
+import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS as settings } from "../../lib/options/parse.ts";
 import { decodeRecord } from "../../lib/record/format.ts";
-import { debtsOf, recordText, type World } from "../../lib/record/knowledge.ts";
 import { meet } from "../../lib/record/observe.ts";
+import { debtsOf, recordText, type World } from "../../lib/record/state.ts";
+import { readSource } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";
 import frozen from "./version_1.json" with { type: "json" };

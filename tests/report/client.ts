@@ -1,4 +1,4 @@
-import { systemClock } from "../../lib/clock.ts";
+import { systemClock } from "../../lib/base/clock.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
 import type { Cluster } from "../support/cluster.ts";
 

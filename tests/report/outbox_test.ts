@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { sleep } from "../../lib/clock.ts";
+import { sleep } from "../../lib/base/clock.ts";
 import { Outbox } from "../../lib/report/outbox.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 

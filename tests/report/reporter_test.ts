@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import type { Api } from "../../lib/kube/api.ts";
-import { ApiError } from "../../lib/kube/errors.ts";
+import { ApiError } from "../../lib/api/errors.ts";
+import type { Api } from "../../lib/api/types.ts";
+import type { Subject } from "../../lib/occurrence.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import { metaInfoData } from "../../lib/options/published.ts";
 import { publishMetaInfo } from "../../lib/report/meta_info.ts";
-import type { Subject } from "../../lib/report/occurrence.ts";
 import { createReporter } from "../../lib/report/reporter.ts";
 import { eventually, type Json, startCluster } from "../support/cluster.ts";
 import { grant, rule, tokenWith } from "../support/rights.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { VERSION } from "../../lib/release.ts";
+import { VERSION } from "../../lib/base/release.ts";
 import { tempDir } from "../../tools/at_exit.ts";
 import { run } from "../../tools/child.ts";
 import { findProgram } from "../../tools/programs/find.ts";

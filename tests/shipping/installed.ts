@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { parseAllDocuments } from "yaml";
 import { untilAllowed } from "../../tools/control_plane/rights.ts";
 import { type Cluster, eventually, type Json, startCluster } from "../support/cluster.ts";
-import * as crds from "../support/crds.ts";
 import { type Reroll, startReroll } from "../support/reroll.ts";
 import { AUTO, type Scenario } from "../support/scenario.ts";
+import * as crds from "../support/crds.ts";
 
 export const RESTRICTED = { labels: { "pod-security.kubernetes.io/enforce": "restricted" } };
 

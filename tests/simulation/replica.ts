@@ -1,9 +1,9 @@
 /** The real controller, behind a network that lags, loses replies and cuts its watches. */
 
-import { type Cancel, sleep } from "../../lib/clock.ts";
+import { ApiError } from "../../lib/api/errors.ts";
+import type { Api, ApiRequest } from "../../lib/api/types.ts";
+import { type Cancel, sleep } from "../../lib/base/clock.ts";
 import { Controller } from "../../lib/controller/controller.ts";
-import type { Api, ApiRequest } from "../../lib/kube/api.ts";
-import { ApiError } from "../../lib/kube/errors.ts";
 import type { Settings } from "../../lib/options/settings.ts";
 import type { Emit, Target, Watcher } from "../../lib/watch/events.ts";
 import type { VirtualClock } from "../support/virtual_clock.ts";

@@ -1,7 +1,7 @@
 /** The part of the API server that order depends on: one counter of versions, guarded patches and a log of events. */
 
-import type { Address, ApiRequest } from "../../lib/kube/api.ts";
-import { ApiError } from "../../lib/kube/errors.ts";
+import { ApiError } from "../../lib/api/errors.ts";
+import type { Address, ApiRequest } from "../../lib/api/types.ts";
 
 // deno-lint-ignore no-explicit-any
 export type Json = any;

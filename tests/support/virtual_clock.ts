@@ -1,7 +1,7 @@
 /** A clock that moves only when it is told to. */
 
 import { setImmediate } from "node:timers/promises";
-import type { Cancel, Clock } from "../../lib/clock.ts";
+import type { Cancel, Clock } from "../../lib/base/clock.ts";
 
 interface Timer {
   readonly dueAt: number;

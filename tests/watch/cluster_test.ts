@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { cp } from "node:fs/promises";
-import { systemClock as clock } from "../../lib/clock.ts";
-import type { ApiRequest, KubeObject, StreamingApi } from "../../lib/kube/api.ts";
+import type { ApiRequest, KubeObject, StreamingApi } from "../../lib/api/types.ts";
+import { systemClock as clock } from "../../lib/base/clock.ts";
+import { findCredentials } from "../../lib/kube/auth/credentials.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
-import { findCredentials } from "../../lib/kube/credentials.ts";
 import type { Target, WatchEvent } from "../../lib/watch/events.ts";
 import { createWatcher, type WatcherOptions } from "../../lib/watch/list_watch.ts";
 import { eventually, startCluster } from "../support/cluster.ts";

@@ -1,9 +1,9 @@
 /** The feed's decisions and timing, given each outcome of a request. The real server is in `cluster_test.ts`. */
 
 import assert from "node:assert/strict";
-import { sleep } from "../../lib/clock.ts";
-import type { ApiRequest, StreamingApi } from "../../lib/kube/api.ts";
-import { ApiError, type Failure } from "../../lib/kube/errors.ts";
+import { ApiError, type Failure } from "../../lib/api/errors.ts";
+import type { ApiRequest, StreamingApi } from "../../lib/api/types.ts";
+import { sleep } from "../../lib/base/clock.ts";
 import type { WatchEvent } from "../../lib/watch/events.ts";
 import { createWatcher, type WatcherOptions } from "../../lib/watch/list_watch.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";

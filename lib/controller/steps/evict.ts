@@ -1,4 +1,4 @@
-import { failedWith } from "../../kube/errors.ts";
+import { failedWith } from "../../api/errors.ts";
 import { evict, nextToEvict, ownedPods, type Pod } from "../../patch/evict.ts";
 import { subjectOf } from "../../workload/workload.ts";
 import { DONE, IN_A_WHILE, type Outcome, SOON, type Step } from "./step.ts";

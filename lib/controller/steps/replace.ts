@@ -1,4 +1,4 @@
-import type { KubeObject } from "../../kube/api.ts";
+import type { KubeObject } from "../../api/types.ts";
 import { replaceFromSpare, type Replacement } from "../../patch/job.ts";
 import { subjectOf } from "../../workload/workload.ts";
 import { IN_A_WHILE, type Outcome, SOON, type Step } from "./step.ts";

@@ -1,7 +1,7 @@
 /** Delivers what a workload is owed, in the way of its kind and strategy. */
 
-import type { ApiRequest } from "../../kube/api.ts";
-import { mayHaveApplied, messageOf } from "../../kube/errors.ts";
+import { mayHaveApplied, messageOf } from "../../api/errors.ts";
+import type { ApiRequest } from "../../api/types.ts";
 import { runCronJob, runName } from "../../patch/cronjob.ts";
 import { planEviction } from "../../patch/evict.ts";
 import { createSpare } from "../../patch/job.ts";

@@ -1,7 +1,7 @@
-import type { KubeObject } from "../../kube/api.ts";
-import { failedWith } from "../../kube/errors.ts";
+import { failedWith } from "../../api/errors.ts";
+import type { KubeObject } from "../../api/types.ts";
 import { saveRequest } from "../../patch/writes.ts";
-import { recordText } from "../../record/knowledge.ts";
+import { recordText } from "../../record/state.ts";
 import { fingerprint } from "../../workload/template.ts";
 import { subjectOf } from "../../workload/workload.ts";
 import type { Outcome, Step } from "./step.ts";

@@ -1,14 +1,14 @@
 /** What each step of a plan works with: guarded writes, and reads whose replies go back into the cache. */
 
-import type { Clock } from "../../clock.ts";
+import { failedWith, mayHaveApplied, tolerating } from "../../api/errors.ts";
+import type { Api, ApiRequest, KubeObject } from "../../api/types.ts";
+import type { Clock } from "../../base/clock.ts";
 import type { WaitReason } from "../../decide/plan.ts";
-import type { Api, ApiRequest, KubeObject } from "../../kube/api.ts";
-import { failedWith, mayHaveApplied, tolerating } from "../../kube/errors.ts";
+import type { Report } from "../../occurrence.ts";
 import { guardsHold } from "../../patch/writes.ts";
-import type { Knowledge } from "../../record/knowledge.ts";
-import type { Report } from "../../report/occurrence.ts";
+import type { Knowledge } from "../../record/state.ts";
+import type { Tracker } from "../../tracker/tracker.ts";
 import { addressOf, carries, readWorkload, type Workload } from "../../workload/workload.ts";
-import type { Tracker } from "../tracker.ts";
 
 export type Outcome =
   | { readonly type: "done" }

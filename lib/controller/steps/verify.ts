@@ -3,14 +3,14 @@
  * that the server has reached counts. One that the server cannot account for goes by its digest.
  */
 
-import type { SourceRef } from "../../hash/source.ts";
-import type { Api, ApiRequest } from "../../kube/api.ts";
-import { tolerating } from "../../kube/errors.ts";
-import { sourceRef } from "../../match/source_id.ts";
+import { tolerating } from "../../api/errors.ts";
+import { isNewer, oldest, type Version } from "../../api/resource_version.ts";
+import type { Api, ApiRequest } from "../../api/types.ts";
+import { POD_STATUSES, SOURCE_RESOURCES } from "../../cache/scope.ts";
 import type { Known } from "../../record/entry.ts";
 import { horizonOf } from "../../record/format.ts";
-import { isNewer, oldest, type Version } from "../../version_order.ts";
-import { POD_STATUSES, SOURCE_RESOURCES } from "../../watch/scope.ts";
+import { sourceRef } from "../../source/id.ts";
+import type { SourceRef } from "../../source/source.ts";
 import { type Outcome, SOON, type Step } from "./step.ts";
 
 /** What has no object of its own to show for it, perhaps since a moment ago, has come as far as its collection. */

@@ -1,0 +1,164 @@
+/** Label selectors, in the syntax and with the meaning that the API server gives them. */
+import { quote } from "../base/text.ts";
+
+export type Operator = "exists" | "absent" | "in" | "notin" | ">" | "<";
+
+/** `k=v` is `in` with one value, and `k!=v` is `notin` with one. */
+export interface Requirement {
+  readonly key: string;
+  readonly operator: Operator;
+  readonly values: readonly string[];
+}
+
+/** Every requirement must hold, so the empty selector matches everything. */
+export type Selector = readonly Requirement[];
+
+/** The structured form, as in a workload's `spec.selector`. */
+export interface LabelSelector {
+  readonly matchLabels?: Readonly<Record<string, string>>;
+  readonly matchExpressions?: readonly {
+    readonly key: string;
+    readonly operator: string;
+    readonly values?: readonly string[];
+  }[];
+}
+
+export class SelectorError extends Error {
+  override readonly name = "SelectorError";
+}
+
+const NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
+const SUBDOMAIN = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
+
+/** Whether `text` can name a ConfigMap, a Lease or an API group. */
+export function isDnsSubdomain(text: string): boolean {
+  return text.length <= 253 && SUBDOMAIN.test(text);
+}
+
+/** Whether `text` can be the key of a label. */
+export function isQualifiedName(text: string): boolean {
+  const slash = text.indexOf("/");
+  return NAME.test(text.slice(slash + 1)) && (slash < 0 || isDnsSubdomain(text.slice(0, slash)));
+}
+
+/** Splits at the commas outside parentheses, and trims. */
+export function selectorTerms(text: string): string[] {
+  if (text.trim() === "") return [];
+  const terms: string[] = [];
+  let start = 0;
+  let inSet = false;
+  for (const { 0: mark, index } of text.matchAll(/[(),]/g)) {
+    if (mark !== ",") inSet = mark === "(";
+    else if (!inSet) {
+      terms.push(text.slice(start, index).trim());
+      start = index + 1;
+    }
+  }
+  return [...terms, text.slice(start).trim()];
+}
+
+/** @throws {SelectorError} naming the term at fault. */
+export function parseSelector(text: string): Selector {
+  return selectorTerms(text).map((term) => checked(parseTerm(term)));
+}
+
+function parseTerm(term: string): Requirement {
+  if (term === "") throw new SelectorError("a comma has no term beside it");
+  if (term.startsWith("!")) return { key: term.slice(1).trim(), operator: "absent", values: [] };
+  const key = /^[^\s=!<>()]*/.exec(term)![0];
+  const rest = term.slice(key.length).trim();
+  if (rest === "") return { key, operator: "exists", values: [] };
+
+  const set = /^(in|notin)\s*\(([^()]*)\)$/.exec(rest);
+  if (set) return { key, operator: set[1] as Operator, values: set[2]!.split(",").map((value) => value.trim()) };
+
+  const sign = /^(==|!=|[=<>])/.exec(rest)?.[0];
+  if (!sign) throw new SelectorError(`${quote(term)} is none of k, !k, k=v, k!=v, k in (a,b), k notin (a,b), k>1, k<1`);
+  const operator = sign === "<" || sign === ">" ? sign : sign === "!=" ? "notin" : "in";
+  return { key, operator, values: [rest.slice(sign.length).trim()] };
+}
+
+function checked({ key, operator, values }: Requirement): Requirement {
+  if (!isQualifiedName(key)) throw new SelectorError(`${quote(key)} is not a label key`);
+  if ((operator === "in" || operator === "notin") && values.length === 0) {
+    throw new SelectorError(`${quote(key)} is compared with no values`);
+  }
+  for (const value of values) {
+    if (value !== "" && !NAME.test(value)) throw new SelectorError(`${quote(value)} is not a label value`);
+    if ((operator === "<" || operator === ">") && integer(value) === undefined) {
+      throw new SelectorError(`${quote(value)} is not an integer`);
+    }
+  }
+  // The API server refuses a set that ends in two empty values, as in `k in (a,,)`.
+  return { key, operator, values: [...new Set(values)] };
+}
+
+function integer(text: string | undefined): bigint | undefined {
+  return text !== undefined && /^\d+$/.test(text) && BigInt(text) < 2n ** 63n ? BigInt(text) : undefined;
+}
+
+export function formatSelector(selector: Selector): string {
+  return selector.map(formatRequirement).join(",");
+}
+
+function formatRequirement({ key, operator, values }: Requirement): string {
+  switch (operator) {
+    case "exists":
+      return key;
+    case "absent":
+      return `!${key}`;
+    case ">":
+    case "<":
+      return `${key}${operator}${values[0]}`;
+    case "in":
+    case "notin":
+      if (values.length === 1) return `${key}${operator === "in" ? "=" : "!="}${values[0]}`;
+      return `${key} ${operator} (${values.join(",")})`;
+  }
+}
+
+export function matchesSelector(selector: Selector, labels: Readonly<Record<string, string>> = {}): boolean {
+  return selector.every((requirement) =>
+    holds(requirement, Object.hasOwn(labels, requirement.key) ? labels[requirement.key] : undefined)
+  );
+}
+
+function holds({ operator, values }: Requirement, label: string | undefined): boolean {
+  switch (operator) {
+    case "exists":
+      return label !== undefined;
+    case "absent":
+      return label === undefined;
+    case "in":
+      return label !== undefined && values.includes(label);
+    case "notin":
+      return label === undefined || !values.includes(label);
+    case ">":
+    case "<": {
+      const [actual, bound] = [integer(label), integer(values[0])];
+      return actual !== undefined && bound !== undefined && (operator === ">" ? actual > bound : actual < bound);
+    }
+  }
+}
+
+const STRUCTURED_OPERATORS = new Map<string, Operator>([
+  ["In", "in"],
+  ["NotIn", "notin"],
+  ["Exists", "exists"],
+  ["DoesNotExist", "absent"],
+]);
+
+/**
+ * The `labelSelector` parameter that selects the same objects. An empty selector gives "", which selects all.
+ * @throws {SelectorError} if a part is invalid, as it can be in a custom resource: leaving it out would select more.
+ */
+export function selectorText({ matchLabels, matchExpressions }: LabelSelector): string {
+  const equalities = Object.entries(matchLabels ?? {})
+    .map(([key, value]): Requirement => ({ key, operator: "in", values: [value] }));
+  const expressions = (matchExpressions ?? []).map(({ key, operator: name, values }): Requirement => {
+    const operator = STRUCTURED_OPERATORS.get(name);
+    if (!operator) throw new SelectorError(`${quote(String(name))} is not a selector operator`);
+    return { key, operator, values: values ?? [] };
+  });
+  return formatSelector([...equalities, ...expressions].map(checked));
+}

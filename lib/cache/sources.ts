@@ -1,0 +1,170 @@
+/** The ConfigMaps or Secrets of one feed, as digests with their history. */
+
+import { oldest, type Version } from "../api/resource_version.ts";
+import type { KubeObject } from "../api/types.ts";
+import type { Cancel } from "../base/clock.ts";
+import type { Cause } from "../occurrence.ts";
+import type { Sight } from "../record/entry.ts";
+import { type Arrival, succeed, vanish } from "../source/history.ts";
+import { readSource, type Source, type SourceKind, type SourceRef } from "../source/source.ts";
+import type { Target, WatchEvent } from "../watch/events.ts";
+import { Feed, type Surroundings } from "./feed.ts";
+import { Namespaced } from "./namespaced.ts";
+import { Tombstones } from "./tombstones.ts";
+
+export interface SourceUpdate {
+  readonly source: SourceRef;
+  /** None where only its annotations, or our memory of it, changed. */
+  readonly what: Cause["what"] | undefined;
+  /** A workload that follows the source only from now on has done so since this version. */
+  readonly baseline: Version;
+}
+
+export interface SourceCache {
+  readonly kind: SourceKind;
+  /** The first is the one that brings the data. */
+  readonly feeds: readonly [Feed, ...Feed[]];
+  readonly size: number;
+  sight(namespace: string, name: string): Sight | undefined;
+  names(namespace: string): Iterable<string>;
+  run(): Promise<unknown>;
+}
+
+/** Longer than a workload's own event can be late: even without a watch, workloads are listed every five minutes. */
+const REMEMBER_DELETED_MS = 10 * 60_000;
+
+export class DataCache implements SourceCache {
+  readonly kind: "ConfigMap" | "Secret";
+  readonly feeds: readonly [Feed];
+  readonly #around: Surroundings;
+  readonly #updated: (update: SourceUpdate) => void;
+  readonly #sources = new Namespaced<Source>();
+  /** The list in progress. It takes effect all at once, so that what changed together rolls together. */
+  #listed: Source[] = [];
+  #hasListed = false;
+  readonly #expiries = new Map<Source, Cancel>();
+  readonly #tombstones = new Tombstones();
+
+  constructor(
+    kind: "ConfigMap" | "Secret",
+    target: Target,
+    around: Surroundings,
+    updated: (update: SourceUpdate) => void,
+  ) {
+    this.kind = kind;
+    this.feeds = [new Feed(target, `changes to these ${kind}s roll nothing until it is granted`, around)];
+    this.#around = around;
+    this.#updated = updated;
+  }
+
+  get size(): number {
+    return this.#sources.size - this.#expiries.size;
+  }
+
+  sight(namespace: string, name: string): Sight | undefined {
+    const [feed] = this.feeds;
+    const source = this.#sources.get(namespace, name);
+    if (!feed.synced || (feed.refused && !source)) return undefined;
+    return { source, feedVersion: feed.version, feedTick: feed.listedTick };
+  }
+
+  names(namespace: string): Iterable<string> {
+    return this.#sources.names(namespace);
+  }
+
+  async run(): Promise<void> {
+    await this.feeds[0].run((event, before) => this.#take(event, before));
+    for (const cancel of this.#expiries.values()) cancel();
+  }
+
+  #take(event: WatchEvent, before: Version): void {
+    switch (event.type) {
+      case "listStarted":
+        this.#listed = [];
+        return;
+      case "listed":
+        return void this.#listed.push(this.#read(event.object));
+      case "listEnded":
+        return this.#takeList(event.version, before);
+      case "applied":
+        return this.#updated(this.#put(this.#read(event.object), "watch", before));
+      case "deleted": {
+        const { namespace = "", name, resourceVersion } = event.object.metadata;
+        const previous = this.#sources.get(namespace, name);
+        if (previous && !previous.deleted) this.#updated(this.#bury(previous, resourceVersion, "watch"));
+        this.#forgetExcess(namespace);
+      }
+    }
+  }
+
+  #read(object: KubeObject): Source {
+    const { namespace = "", name, resourceVersion, uid } = object.metadata;
+    const cached = this.#sources.get(namespace, name);
+    const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
+    // A restored etcd gives versions out again, so an equal one is trusted no further than the digest.
+    const fresh = readSource(this.kind, object, this.#around.settings, this.#around.tick());
+    return isSame && cached.digest === fresh.digest ? cached : fresh;
+  }
+
+  #takeList(version: Version, before: Version): void {
+    const listed = this.#listed;
+    this.#listed = [];
+    const isFirst = !this.#hasListed;
+    this.#hasListed = true;
+    if (isFirst) return listed.forEach((source) => this.#sources.set(source.namespace, source.name, source));
+
+    const gone = new Set(this.#sources.values().filter((source) => !source.deleted));
+    const updates: SourceUpdate[] = [];
+    for (const source of listed) {
+      const previous = this.#sources.get(source.namespace, source.name);
+      if (previous) gone.delete(previous);
+      if (previous !== source) {
+        updates.push(this.#put({ ...source, dataTick: this.#around.tick() }, "list", oldest(before, version)));
+      }
+    }
+    for (const source of gone) updates.push(this.#bury(source, version, "list"));
+    updates.forEach(this.#updated);
+    for (const { namespace } of gone) this.#forgetExcess(namespace);
+  }
+
+  #arrival(by: Arrival["by"], tick: number): Arrival {
+    return { by, tick, at: this.#around.clock.now() };
+  }
+
+  #put(next: Source, by: Arrival["by"], before: Version): SourceUpdate {
+    const previous = this.#sources.get(next.namespace, next.name);
+    if (previous?.deleted) this.#unbury(previous);
+    const source = succeed(previous, next, this.#arrival(by, next.dataTick), before);
+    this.#sources.set(source.namespace, source.name, source);
+    const what = previous?.uid !== source.uid || previous.deleted
+      ? "created"
+      : previous.digest !== source.digest
+      ? "changed"
+      : undefined;
+    return { source, what, baseline: previous?.version ?? before };
+  }
+
+  #bury(previous: Source, version: Version, by: Arrival["by"]): SourceUpdate {
+    const source = vanish(previous, version, this.#arrival(by, this.#around.tick()));
+    this.#sources.set(source.namespace, source.name, source);
+    this.#tombstones.add(source);
+    this.#expiries.set(source, this.#around.clock.after(REMEMBER_DELETED_MS, () => this.#forget(source)));
+    return { source, what: "deleted", baseline: previous.version };
+  }
+
+  #unbury(source: Source): void {
+    this.#expiries.get(source)?.();
+    this.#expiries.delete(source);
+    this.#tombstones.delete(source);
+  }
+
+  #forget(source: Source): void {
+    this.#unbury(source);
+    this.#sources.delete(source.namespace, source.name);
+    this.#updated({ source, what: undefined, baseline: source.version });
+  }
+
+  #forgetExcess(namespace: string): void {
+    for (let source; (source = this.#tombstones.excess(namespace));) this.#forget(source);
+  }
+}

@@ -1,0 +1,53 @@
+/** A controller, recognised from its Deployment. */
+
+import type { KubeObject } from "../../api/types.ts";
+import { listAt, numberAt, textAt } from "../../base/json.ts";
+import { type ParseResult, parseSettings } from "../../options/parse.ts";
+import type { ObjectName } from "../reports.ts";
+
+export interface ControllerDeployment extends ObjectName {
+  /** Going by its image's name. */
+  readonly product: "reroll" | "Reloader" | "Wave" | undefined;
+  readonly account: string;
+  readonly replicas: number;
+  readonly available: number;
+  /** Its arguments and literal variables. */
+  readonly parsed: ParseResult | undefined;
+}
+
+function productOf(image: string): ControllerDeployment["product"] {
+  const repository = image.replace(/@.*/, "").replace(/:[^/]*$/, "");
+  if (/(^|\/)reroll$/.test(repository)) return "reroll";
+  if (/(^|\/|stakater-)reloader(-enterprise)?$/.test(repository)) return "Reloader";
+  return /(^|\/)(wave-k8s|pusher)\/wave$/.test(repository) ? "Wave" : undefined;
+}
+
+function settingsOf(container: unknown, namespace: string): ParseResult {
+  const fields: Record<string, string> = { "metadata.namespace": namespace, "metadata.name": "pod" };
+  const variables = new Map(
+    listAt(container, "env").map((entry) => [
+      textAt(entry, "name"),
+      textAt(entry, "value") ?? fields[textAt(entry, "valueFrom", "fieldRef", "fieldPath") ?? ""],
+    ]),
+  );
+  const args = [...listAt(container, "command").slice(1), ...listAt(container, "args")]
+    .map((arg) => String(arg).replace(/\$\((\w+)\)/g, (written, name) => variables.get(name) ?? written));
+  return parseSettings(args, (name) => variables.get(name));
+}
+
+export function readDeployment(object: KubeObject): ControllerDeployment {
+  const { namespace = "", name } = object.metadata;
+  const productIn = (container: unknown) => productOf(textAt(container, "image") ?? "");
+  const container = listAt(object, "spec", "template", "spec", "containers").find(productIn);
+  const product = productIn(container);
+  return {
+    kind: "Deployment",
+    namespace,
+    name,
+    product,
+    account: textAt(object, "spec", "template", "spec", "serviceAccountName") ?? "default",
+    replicas: numberAt(object, "spec", "replicas") ?? 1,
+    available: numberAt(object, "status", "availableReplicas") ?? 0,
+    parsed: product && product !== "Wave" ? settingsOf(container, namespace) : undefined,
+  };
+}

@@ -1,0 +1,68 @@
+/** Where reroll treats a workload otherwise than Reloader with the same settings. */
+
+import { RE2JS } from "re2js";
+import type { KubeObject } from "../../api/types.ts";
+import { quote } from "../../base/text.ts";
+import type { Settings } from "../../options/settings.ts";
+import { someOf } from "../../report/wording.ts";
+import { SOURCE_KINDS, type SourceKind } from "../../source/source.ts";
+import { type Kind, KINDS } from "../../workload/kinds.ts";
+import { matchesPattern } from "../../workload/pattern.ts";
+import { isRunOfCronJob, readWorkload, RUN_SUSPENDED_ANNOTATION, type Workload } from "../../workload/workload.ts";
+
+/** The sources of one kind in the workload's namespace. */
+export type NamesOf = (kind: SourceKind) => readonly string[];
+
+const isHelmRelease = (name: string): boolean => name.startsWith("sh.helm.release.v1.");
+
+function* ofLists({ wishes }: Workload, namesOf: NamesOf): Generator<string> {
+  for (const kind of SOURCE_KINDS) {
+    if (!wishes) return;
+    const { names, patterns, excludes } = wishes[kind];
+    const isFollowed = (name: string) =>
+      !isHelmRelease(name) && (names.includes(name) || patterns.some((pattern) => matchesPattern(pattern, name)));
+    for (const item of [...names.filter((name) => name.includes(".")), ...patterns]) {
+      const reloaders = RE2JS.compile(`^${item}$`);
+      const lost = namesOf(kind).filter((name) =>
+        reloaders.matcher(name).find() && !isFollowed(name) && !excludes.includes(name)
+      );
+      if (lost.length > 0) {
+        yield `under Reloader ${quote(item)} also matches the ${kind} ${
+          someOf(lost, 3, String)
+        }; in reroll it does not`;
+      }
+    }
+  }
+}
+
+export function* differences(kind: Kind, object: KubeObject, settings: Settings, namesOf: NamesOf): Generator<string> {
+  const workload = readWorkload(kind, object, settings);
+  const { wishes, cron, argo, pause, template, overrides } = workload;
+  if (pause?.ours) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
+
+  // Reloader reads a Job's annotations as it does any other workload's.
+  const { batch, ...unbatched } = kind;
+  const theirs = batch ? readWorkload(unbatched, object, settings).wishes : wishes;
+  const byFlag = template.references.some((used) =>
+    theirs?.[used.kind].auto === "--auto-reload-all" && !wishes?.[used.kind].auto
+  );
+  if (isRunOfCronJob(kind, object)) {
+    if (wishes || byFlag) yield "Reloader runs it again; reroll never does that to a Job that belongs to a CronJob";
+    return;
+  }
+  if (byFlag) {
+    yield `--auto-reload-all skips it in reroll: to keep it running on changes, set ${settings.autoAnnotation}: "true"`;
+  }
+  if (!wishes) return;
+
+  yield* ofLists(workload, namesOf);
+  if (cron?.suspended && !cron.runSuspended) {
+    yield `it is suspended, so reroll starts no run, unless it has ${RUN_SUSPENDED_ANNOTATION}: "true"`;
+  }
+  if (cron?.forbidsConcurrency) yield "its concurrencyPolicy is Forbid, so reroll's run waits for the active Job";
+  if (argo?.workloadRef?.kind === "Deployment") {
+    yield "reroll follows the template of its workloadRef, which Reloader never read";
+  }
+  if (kind === KINDS.DeploymentConfig) yield "reroll rolls it, as Reloader v2 does and v1 does not";
+  if (Object.keys(overrides).length > 0) yield "its reroll.dev/ annotations, which Reloader ignores, take effect";
+}

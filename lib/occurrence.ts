@@ -1,0 +1,103 @@
+/** Everything the controller has to tell. `reporter.ts` turns each into log lines, Events and metrics. */
+
+import type { FeedHealth } from "./watch/events.ts";
+
+export interface Subject {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+}
+
+/** A source's change, as far as it may be told: never a value. */
+export interface Cause {
+  readonly kind: "ConfigMap" | "Secret" | "SecretProviderClass";
+  readonly namespace: string;
+  readonly name: string;
+  readonly what: "changed" | "created" | "deleted";
+  /** Empty where the change was not seen live. May hold thousands. */
+  readonly keys: readonly string[];
+}
+
+export type Occurrence =
+  | {
+    readonly type: "rolled";
+    readonly workload: Subject;
+    /** Never empty. */
+    readonly causes: readonly Cause[];
+    readonly writeMs: number;
+    readonly sinceChangeMs: number;
+  }
+  | {
+    readonly type: "rollFailed";
+    readonly workload: Subject;
+    readonly causes: readonly Cause[];
+    readonly writeMs: number;
+    readonly error: string;
+  }
+  /** Under `--dry-run`. */
+  | { readonly type: "wouldRoll"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  /** Under `mode: notify`, once for each change. */
+  | { readonly type: "stale"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  /** Another writer's rollout delivered these changes. */
+  | { readonly type: "superseded"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  /** Once each time that a roll starts to wait for another reason. */
+  | {
+    readonly type: "waiting";
+    readonly workload: Subject;
+    readonly causes: readonly Cause[];
+    readonly reason: string;
+    readonly detail: string;
+  }
+  /** An Event with this reason, and a log line. The controller says each once. */
+  | { readonly type: "warning" | "note"; readonly workload: Subject; readonly reason: string; readonly message: string }
+  | { readonly type: "saved"; readonly workload: Subject }
+  /** A request other than a roll failed, and will be tried again. */
+  | { readonly type: "stepFailed"; readonly workload: Subject; readonly step: string; readonly error: string }
+  /** A list made for a change failed, and will be tried again. */
+  | { readonly type: "listFailed"; readonly resource: string; readonly namespace: string; readonly error: string }
+  /** Logged once for each `right`, however often it occurs. */
+  | { readonly type: "missingRight"; readonly right: string; readonly cost: string }
+  /** A source or a namespace came, was written or went. The first list is not reported. */
+  | {
+    readonly type: "observed";
+    readonly resource: string;
+    readonly event: "add" | "update" | "delete";
+    readonly outcome: "handled" | "no_data_change" | "ignored_or_not_selected";
+    /** The Kind of each workload that was looked at, and of each that follows the source. */
+    readonly scanned: readonly string[];
+    readonly matched: readonly string[];
+  }
+  | { readonly type: "queued" }
+  /** One piece of queued work ended. */
+  | {
+    readonly type: "reconciled";
+    readonly result: "success" | "error" | "skipped";
+    readonly queuedMs: number;
+    readonly durationMs: number;
+    readonly retry: boolean;
+  }
+  /** Only when it differs from the feed's last one. `namespace` is empty for a cluster-wide feed. */
+  | {
+    readonly type: "feedHealth";
+    readonly resource: string;
+    readonly namespace: string;
+    readonly health: FeedHealth;
+    readonly error?: string;
+  };
+
+export type Report = (occurrence: Occurrence) => void;
+
+/** Read when metrics are scraped. */
+export interface Gauges {
+  readonly leading: boolean;
+  readonly queueDepth: number;
+  readonly sources: number;
+  readonly followers: number;
+  readonly recordsInMemory: number;
+  readonly rolloutsInProgress: number;
+  readonly staleByReason: ReadonlyMap<string, number>;
+  /** 0 while nothing is stale. */
+  readonly oldestStaleMs: number;
+}

@@ -1,0 +1,43 @@
+/** Gives the controller its connections to the outside: the API server, and the ports of metrics and health. */
+
+import { messageOf } from "../api/errors.ts";
+import { systemClock } from "../base/clock.ts";
+import { VERSION } from "../base/release.ts";
+import { findCredentials } from "../kube/auth/credentials.ts";
+import { KubeClient } from "../kube/client.ts";
+import type { Settings } from "../options/settings.ts";
+import type { Log } from "../report/log.ts";
+import { Metrics } from "../report/metrics.ts";
+import { serve } from "../server.ts";
+import { createWatcher } from "../watch/list_watch.ts";
+import { Process } from "./process.ts";
+
+const USER_AGENT = `reroll/${VERSION}`;
+
+/** Resolves after a clean stop. Rejects only where it cannot start. */
+export async function runController(flags: Settings, log: Log, stop: AbortSignal): Promise<void> {
+  const clock = systemClock;
+  const credentials = await findCredentials(flags, clock);
+  const metrics: Metrics = new Metrics({ byNamespace: flags.metricsByNamespace }, () => process.role.gauges());
+  const api = new KubeClient(credentials, {
+    clock,
+    userAgent: USER_AGENT,
+    readOnly: flags.dryRun,
+    onRequest: (request) => metrics.onRequest(request),
+  });
+  const watcher = createWatcher(api, clock, {
+    onEmitError: (error) =>
+      log.error("Could not take in an event", { error: error instanceof Error ? error.stack : messageOf(error) }),
+  });
+  const process = new Process({ flags, log, clock, api, watcher, metrics, userAgent: USER_AGENT });
+  const endpoints = { metrics: () => metrics.render(), readiness: () => process.problems() };
+  const listeners = [...new Set([flags.metricsAddr, flags.healthAddr])].filter(Boolean).map((address) =>
+    serve(address, endpoints, log)
+  );
+
+  log.info("Starting", { version: VERSION, server: credentials.server, dryRun: flags.dryRun || undefined });
+  await process.run(stop);
+  await Promise.all(listeners.map((listener) => listener.close()));
+  api.close();
+  log.info("Stopped");
+}

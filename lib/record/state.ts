@@ -1,0 +1,90 @@
+/** What is known of one workload. While reroll leads, this is the truth and the annotation is its durable copy. */
+
+import type { Version } from "../api/resource_version.ts";
+import { digestOf } from "../hash/digest.ts";
+import type { PolicyInForce } from "../match/policy.ts";
+import type { Cause } from "../occurrence.ts";
+import type { Policy, Settings } from "../options/settings.ts";
+import type { SourceId } from "../source/id.ts";
+import type { SourceKind, SourceRef } from "../source/source.ts";
+import type { Workload } from "../workload/workload.ts";
+import type { Debt, Known, Sight } from "./entry.ts";
+import { encodeRecord, type Eviction, type LastRoll, MAX_STORED_SOURCES, type Reading } from "./format.ts";
+
+/** The caches, settings and time that knowledge is held against. */
+export interface World {
+  readonly settings: Settings;
+  readonly leading: boolean;
+  now(): number;
+  sight(source: SourceRef): Sight | undefined;
+  /** They are in scope, but there is no list of them to go by. */
+  areUnlisted(kind: SourceKind, namespace: string): boolean;
+  sourceNames(kind: SourceKind, namespace: string): Iterable<string>;
+  policyOf(workload: Workload): PolicyInForce;
+}
+
+/** How a state of a workload came to be seen, which decides what it proves about order. */
+export type Sighting =
+  | { readonly by: "watch" }
+  /** A list, a GET or the reply to a write. Whatever it shows came about after version `since`. */
+  | { readonly by: "read"; readonly startTick: number; readonly since: Version };
+
+/** The version since which a workload that was sighted at `version` may have been as it is. */
+export function baselineOf(sighting: Sighting, version: Version): Version {
+  return sighting.by === "watch" ? version : sighting.since;
+}
+
+export interface Knowledge {
+  workload: Workload;
+  readonly sources: Map<SourceId, Known>;
+  roll: LastRoll | undefined;
+  reverted: boolean;
+  eviction: Eviction | undefined;
+  notice: string | undefined;
+
+  /** What the annotation held when it last changed. */
+  annotation: Reading["state"];
+  /** When the latest read of the workload began, in the order of all arrivals. */
+  readTick: number;
+  /** The first generation that had this template. Saving the record raises a Deployment's too. */
+  templateGeneration: number;
+  /** This template's rollout was seen to finish. */
+  finished: boolean;
+  /** The rollout of `roll` has yet to finish. */
+  rolling: boolean;
+  /** The entries of pods whose template another writer has replaced, by its fingerprint, until those pods are gone. */
+  outgoing: Map<string, ReadonlyMap<SourceId, Known>> | undefined;
+}
+
+/** What an observation brought about, beyond the change to the knowledge itself. */
+export type Finding =
+  | { readonly type: "superseded"; readonly causes: readonly Cause[] }
+  | { readonly type: "reverted" }
+  | { readonly type: "recordAltered" };
+
+export function debtsOf({ sources }: Knowledge): [SourceId, Debt][] {
+  const debts: [SourceId, Debt][] = [];
+  for (const [id, { debt }] of sources) if (debt) debts.push([id, debt]);
+  return debts;
+}
+
+/** Names all that is owed, so that `mode: notify` can tell whether it has said so. */
+export function noticeOf(knowledge: Knowledge): string {
+  return digestOf(...debtsOf(knowledge).map(([id, { data }]) => `${id} ${data}`).sort());
+}
+
+/** Why the record cannot be stored, whatever the API server would say. */
+export function whyInMemory(knowledge: Knowledge, policy: Policy): "state" | "size" | "newer" | undefined {
+  if (knowledge.annotation === "newer") return "newer";
+  if (policy.state === "memory") return "state";
+  return knowledge.sources.size > MAX_STORED_SOURCES ? "size" : undefined;
+}
+
+/** What the annotation should hold. A record that is not kept up is removed: it would cause a roll at some later start. */
+export function recordText(knowledge: Knowledge, policy: Policy): string | undefined {
+  const { workload, sources, eviction } = knowledge;
+  const reason = whyInMemory(knowledge, policy);
+  if (reason === "newer") return workload.stored;
+  if (!reason && (sources.size > 0 || eviction)) return encodeRecord(knowledge, workload.uid);
+  return knowledge.annotation === "readable" ? undefined : workload.stored;
+}

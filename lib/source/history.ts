@@ -1,0 +1,89 @@
+/** When a source was seen to change. It lets any entry of any age be judged by its version alone. */
+
+import { isNewer, type Version } from "../api/resource_version.ts";
+import { detach } from "../hash/detach.ts";
+import { changedKeys } from "../hash/keys.ts";
+import type { Source } from "./source.ts";
+
+export interface Moment {
+  /** A watch gives the version of a change. A list only gives bounds: later writes to labels raise it too. */
+  readonly earliest: Version;
+  readonly latest: Version;
+  readonly tick: number;
+  readonly at: number;
+}
+
+export interface History {
+  readonly keys: ReadonlyMap<string, Moment>;
+  /** Stands for every key, once a source has gone through too many to remember each. */
+  readonly anyKey?: Moment | undefined;
+  readonly appeared?: Moment;
+  readonly vanished?: Moment;
+}
+
+export interface Arrival {
+  readonly by: "watch" | "list";
+  readonly tick: number;
+  readonly at: number;
+}
+
+export const MAX_REMEMBERED_KEYS = 1000;
+const NO_HISTORY: History = { keys: new Map() };
+
+/** The moment of a change that was still to come at version `after`, and had happened by `version`. */
+export function momentOf(after: Version, version: Version, { by, tick, at }: Arrival): Moment {
+  const earliest = by === "list" && isNewer(version, after) ? String(BigInt(after) + 1n) : version;
+  return { earliest, latest: version, tick, at };
+}
+
+export function withChangedKeys(history = NO_HISTORY, changed: readonly string[], moment: Moment): History {
+  if (changed.length === 0) return history;
+  const latest = changed.slice(0, MAX_REMEMBERED_KEYS).map((key) => [detach(key), moment] as const);
+  const keys = new Map([...history.keys, ...latest]);
+  if (Math.max(keys.size, changed.length) <= MAX_REMEMBERED_KEYS) return { ...history, keys };
+  const forgotten = changed.length > MAX_REMEMBERED_KEYS ? moment : lastChange(history, () => true);
+  return { ...history, keys: new Map(latest), anyKey: forgotten };
+}
+
+/** `next`, as the state that follows `previous`. `feedVersion` is as far as the feed had come before. */
+export function succeed(previous: Source | undefined, next: Source, arrival: Arrival, feedVersion: Version): Source {
+  const moment = momentOf(previous?.version ?? feedVersion, next.version, arrival);
+  if (!previous) return { ...next, history: { ...NO_HISTORY, appeared: moment } };
+
+  const rewound = isNewer(previous.version, next.version);
+  const replaced = previous.deleted || previous.uid !== next.uid;
+  if (!rewound && !replaced && previous.digest === next.digest) {
+    return { ...previous, version: next.version, marks: next.marks };
+  }
+  // After a restore of etcd, the versions that we remember will be given out again.
+  const past = rewound ? undefined : previous.history;
+  const history = withChangedKeys(past, changedKeys(previous.keys, next.keys), moment);
+  if (!replaced) return { ...next, history };
+  return {
+    ...next,
+    history: { ...history, appeared: moment, vanished: past && previous.deleted && past.vanished || moment },
+  };
+}
+
+export function vanish(previous: Source, version: Version, arrival: Arrival): Source {
+  const past = isNewer(previous.version, version) ? undefined : previous.history;
+  const history = { ...NO_HISTORY, ...past, vanished: momentOf(previous.version, version, arrival) };
+  return { ...previous, version, dataVersion: version, dataTick: arrival.tick, deleted: true, history };
+}
+
+export function later(a: Moment | undefined, b: Moment | undefined): Moment | undefined {
+  return a && b ? (b.tick > a.tick ? b : a) : a ?? b;
+}
+
+export function lastChange(history: History | undefined, counts: (key: string) => boolean): Moment | undefined {
+  let last = history?.anyKey;
+  for (const [key, moment] of history?.keys ?? []) if (counts(key)) last = later(last, moment);
+  return last;
+}
+
+export function keysChangedSince(source: Source, version: Version, counts: (key: string) => boolean): string[] {
+  return [...source.history?.keys ?? []]
+    .filter(([key, moment]) => isNewer(moment.latest, version) && counts(key))
+    .map(([key]) => key)
+    .sort();
+}

@@ -1,0 +1,102 @@
+/** A ConfigMap, Secret or SecretProviderClass, reduced to digests. No value outlives `readSource`. */
+
+import type { Version } from "../api/resource_version.ts";
+import type { KubeObject } from "../api/types.ts";
+import { textsAt } from "../base/json.ts";
+import { interner } from "../base/memory.ts";
+import { detach } from "../hash/detach.ts";
+import { digestOf } from "../hash/digest.ts";
+import { type PackedKeys, packKeys } from "../hash/keys.ts";
+import type { AnnotationNames } from "../options/settings.ts";
+import type { History } from "./history.ts";
+
+export const SOURCE_KINDS = ["ConfigMap", "Secret", "SecretProviderClass"] as const;
+export type SourceKind = (typeof SOURCE_KINDS)[number];
+
+export const ALLOW_NAMESPACES_ANNOTATION = "reroll.dev/allow-namespaces";
+export const MAX_ALLOWED_NAMESPACES = 5000;
+
+export interface SourceRef {
+  readonly kind: SourceKind;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** What a source's own annotations say about being followed. */
+export interface Marks {
+  readonly ignore: boolean;
+  readonly match: boolean;
+  readonly allowedNamespaces: readonly string[];
+}
+
+export const NO_MARKS: Marks = { ignore: false, match: false, allowedNamespaces: [] };
+
+/** What the pods that mount a SecretProviderClass report, as digests. */
+export interface Mounts {
+  readonly held: ReadonlySet<string>;
+  /** The same at the first list, which is all that tells of rotations before it. */
+  readonly atStart?: { readonly held: ReadonlySet<string>; readonly version: Version };
+}
+
+export interface Source extends SourceRef {
+  readonly uid: string;
+  readonly version: Version;
+  readonly marks: Marks;
+  /** Unsalted, like `keys`: it leaves the process only through `publishable`. */
+  readonly digest: string;
+  readonly keys: PackedKeys;
+  /** The version by which the source came, went or got this data. Labels and annotations do not move it. */
+  readonly dataVersion: Version;
+  /** When that state arrived, in the order of all arrivals. */
+  readonly dataTick: number;
+  /** A deleted source is remembered for a while, for workloads whose own event is late. */
+  readonly deleted: boolean;
+  readonly history: History | undefined;
+  readonly mounts?: Mounts;
+}
+
+export function readMarks(object: KubeObject, names: AnnotationNames): Marks {
+  const annotations = object.metadata.annotations;
+  if (!annotations) return NO_MARKS;
+  const ignore = annotations[names.ignoreAnnotation] === "true";
+  const match = annotations[names.matchAnnotation] === "true";
+  const allowed = annotations[ALLOW_NAMESPACES_ANNOTATION];
+  if (!ignore && !match && !allowed) return NO_MARKS;
+  const allowedNamespaces = allowed?.split(",", MAX_ALLOWED_NAMESPACES).map((name) => detach(name.trim())) ?? [];
+  return { ignore, match, allowedNamespaces };
+}
+
+const sharedNamespace = interner<string>();
+
+export function readSource(
+  kind: "ConfigMap" | "Secret",
+  object: KubeObject,
+  names: AnnotationNames,
+  tick: number,
+): Source {
+  const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
+  // Base64 is hashed as it is: the server always writes the same bytes the same way.
+  const keys = packKeys([
+    ...textsAt(object, "data"),
+    ...textsAt(object, "binaryData").map(([key, value]) => [key, "binary", value] as const),
+  ]);
+  return {
+    kind,
+    namespace: sharedNamespace(namespace),
+    name,
+    uid,
+    version,
+    marks: readMarks(object, names),
+    digest: digestOf(keys),
+    keys,
+    dataVersion: version,
+    dataTick: tick,
+    deleted: false,
+    history: undefined,
+  };
+}
+
+/** A Secret's digests are salted with its uid, so that reading a workload is not enough to test a guess. */
+export function publishable(source: Source, digest: string): string {
+  return source.kind === "Secret" ? digestOf(source.uid, digest) : digest;
+}

@@ -1,0 +1,162 @@
+/** Annotations that do nothing, under Reloader and here alike, although their author meant them to. */
+
+import type { KubeObject } from "../api/types.ts";
+import { listAt, textAt, textsAt } from "../base/json.ts";
+import { quote } from "../base/text.ts";
+import { parseDuration } from "../options/duration.ts";
+import type { AnnotationNames } from "../options/settings.ts";
+import { SOURCE_KINDS } from "../source/source.ts";
+import { type Annotations, choosingKeys, keysOf, type Places, TRUE_WORDS } from "./follow_rules.ts";
+import type { Kind } from "./kinds.ts";
+import { misspelling } from "./misspelling.ts";
+import { MARKER_ANNOTATION } from "./template.ts";
+
+const FALSE_WORDS = ["0", "f", "F", "false", "FALSE", "False"];
+const ROLLOUT_STRATEGY = "reloader.stakater.com/rollout-strategy";
+const MAX_MISTAKES = 10;
+
+interface Vocabulary {
+  readonly autos: readonly string[];
+  readonly lists: readonly string[];
+  readonly excludes: readonly string[];
+  readonly all: readonly string[];
+}
+
+const vocabularies = new WeakMap<AnnotationNames, Vocabulary>();
+
+function vocabularyOf(names: AnnotationNames): Vocabulary {
+  return vocabularies.getOrInsertComputed(names, () => {
+    const keys = SOURCE_KINDS.map((kind) => keysOf(kind, names));
+    const autos = [names.autoAnnotation, ...keys.map((key) => key.auto)];
+    const lists = keys.map((key) => key.named);
+    const excludes = keys.map((key) => key.exclude);
+    const others = [names.searchAnnotation, names.matchAnnotation, names.ignoreAnnotation, names.pausePeriodAnnotation];
+    const all = [
+      ...autos,
+      ...lists,
+      ...excludes,
+      ...others,
+      names.pausedAtAnnotation,
+      ROLLOUT_STRATEGY,
+      MARKER_ANNOTATION,
+    ];
+    return { autos, lists, excludes, all };
+  });
+}
+
+function* wrongKeysAndValues(annotations: Annotations, names: AnnotationNames): Generator<string> {
+  const { autos, lists, excludes, all } = vocabularyOf(names);
+  for (const [key, value] of annotations) {
+    if (!all.includes(key)) {
+      const fix = misspelling(key, value, names, all);
+      if (fix) yield `${quote(key)} is not read: ${fix}`;
+    } else if (autos.includes(key) && !TRUE_WORDS.includes(value) && !FALSE_WORDS.includes(value)) {
+      yield `${key} is ${quote(value)}, which is no boolean and turns nothing on: write "true" or "false"`;
+    } else if (key === names.searchAnnotation && value !== "true" && !FALSE_WORDS.includes(value)) {
+      yield `${key} is ${quote(value)}, which turns nothing on: write exactly "true"`;
+    } else if ((lists.includes(key) || excludes.includes(key)) && /^\s*true\s*$/.test(value)) {
+      yield `${key} takes names, and "true" is read as one: list the sources, or use ${names.autoAnnotation}: "true"`;
+    } else if (key === names.matchAnnotation) {
+      yield `${key} belongs on the ConfigMap or Secret: a workload takes ${names.searchAnnotation}: "true"`;
+    } else if (key === names.ignoreAnnotation) {
+      yield `${key} works only on a ConfigMap or Secret: a workload opts out with ${names.autoAnnotation}: "false"`;
+    }
+  }
+}
+
+function* wrongPlaces(kind: Kind, object: KubeObject, places: Places, names: AnnotationNames): Generator<string> {
+  const { autos, lists, excludes } = vocabularyOf(names);
+  const asking = [...autos, ...lists, names.searchAnnotation];
+  const labels = [...textsAt(object.metadata.labels), ...textsAt(object, ...kind.templatePath, "metadata", "labels")];
+  for (const [key] of labels) {
+    if (asking.includes(key) && !places.workload.has(key) && !places.template.has(key)) {
+      yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
+    }
+  }
+  for (const [key] of textsAt(object, "spec", "jobTemplate", "metadata", "annotations")) {
+    if (asking.includes(key) && !places.workload.has(key) && !places.template.has(key)) {
+      yield `${key} is not read on a job template: move it to the CronJob's own annotations`;
+    }
+  }
+  for (const key of places.template.keys()) {
+    const onlyOnWorkload = excludes.includes(key) || key === names.pausePeriodAnnotation || key === ROLLOUT_STRATEGY ||
+      key.startsWith("reroll.dev/");
+    if (onlyOnWorkload && !places.workload.has(key)) {
+      yield `${quote(key)} is not read on a pod template: move it to the workload's own annotations`;
+    }
+  }
+  for (const source of SOURCE_KINDS) {
+    const keys = choosingKeys(source, names);
+    const hiding = keys.find((key) => places.workload.has(key));
+    const hidden = keys.find((key) =>
+      places.template.has(key) && places.template.get(key) !== places.workload.get(key)
+    );
+    if (hiding && hidden) {
+      yield `${hidden} on the pod template is hidden by ${hiding} on the workload: keep them together on the workload`;
+    }
+  }
+}
+
+function* wrongForKind(
+  kind: Kind,
+  object: KubeObject,
+  { workload }: Places,
+  names: AnnotationNames,
+): Generator<string> {
+  const period = workload.get(names.pausePeriodAnnotation);
+  if (period !== undefined && kind.name !== "Deployment") {
+    yield `${names.pausePeriodAnnotation} works only on a Deployment: use reroll.dev/debounce here`;
+  } else if (period !== undefined && parseDuration(period) === undefined) {
+    yield `${names.pausePeriodAnnotation} is ${quote(period)}, so rolls do not pause: write a duration such as "5m"`;
+  }
+  const strategy = workload.get(ROLLOUT_STRATEGY);
+  if (strategy !== undefined && kind.name !== "Rollout") {
+    yield `${ROLLOUT_STRATEGY} works only on an Argo Rollout: remove it`;
+  } else if (strategy !== undefined && strategy !== "restart" && strategy !== "rollout") {
+    yield `${ROLLOUT_STRATEGY} is ${quote(strategy)}, which is read as "rollout": write "restart" or "rollout"`;
+  }
+
+  if (!SOURCE_KINDS.some((source) => choosingKeys(source, names).some((key) => workload.has(key)))) return;
+  const hostKind = kind.name === "Rollout" ? textAt(object, "spec", "workloadRef", "kind") : undefined;
+  if (hostKind !== undefined && hostKind !== "Deployment" && strategy !== "restart") {
+    yield `workloadRef names a ${
+      quote(hostKind)
+    }, whose template is not read: name the sources, and set ${ROLLOUT_STRATEGY}: restart`;
+  } else if (hostKind === undefined && listAt(object, ...kind.templatePath, "spec", "containers").length === 0) {
+    yield `${kind.templatePath.join(".")} has no containers, so nothing is rolled`;
+  }
+}
+
+export function findMistakes(kind: Kind, object: KubeObject, places: Places, names: AnnotationNames): string[] {
+  function* all() {
+    yield* wrongKeysAndValues(places.workload, names);
+    yield* wrongKeysAndValues(places.template, names);
+    yield* wrongPlaces(kind, object, places, names);
+    yield* wrongForKind(kind, object, places, names);
+  }
+  return [...new Set(all().take(MAX_MISTAKES))];
+}
+
+/** For the command line: the controller keeps nothing of a source's annotations but their effect. */
+export function findSourceMistakes(object: KubeObject, names: AnnotationNames): string[] {
+  const { autos, lists, all } = vocabularyOf(names);
+  const marks = [names.matchAnnotation, names.ignoreAnnotation];
+  function* mistakes() {
+    for (const [key, value] of textsAt(object.metadata.annotations)) {
+      if ([...autos, ...lists, names.searchAnnotation].includes(key)) {
+        yield `${key} does nothing on a source: put it on the workloads that should roll`;
+      } else if (marks.includes(key) && value !== "true" && !FALSE_WORDS.includes(value)) {
+        yield `${key} is ${quote(value)}, which turns nothing on: write exactly "true"`;
+      } else if (!all.includes(key)) {
+        const fix = misspelling(key, value, names, all);
+        if (fix) yield `${quote(key)} is not read: ${fix}`;
+      }
+    }
+    for (const [key] of textsAt(object.metadata.labels)) {
+      if (marks.includes(key) && object.metadata.annotations?.[key] === undefined) {
+        yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
+      }
+    }
+  }
+  return [...mistakes().take(MAX_MISTAKES)];
+}

@@ -1,0 +1,95 @@
+import assert from "node:assert/strict";
+import type { Api } from "../../lib/api/types.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { debtsOf } from "../../lib/record/state.ts";
+import { Tracker } from "../../lib/tracker/tracker.ts";
+import type { Emit, Watcher } from "../../lib/watch/events.ts";
+import { VirtualClock } from "../support/virtual_clock.ts";
+
+const CROWD = 300;
+
+const metadata = (namespace: string, name: string, version = 1) => ({
+  namespace,
+  name,
+  uid: `${namespace}/${name}`,
+  resourceVersion: `${version}`,
+});
+
+const configMap = (name: string, version = 1) => ({
+  metadata: metadata("busy", name, version),
+  data: { k: `${version}` },
+});
+
+/** It follows the ConfigMap of its own name. */
+const deployment = (namespace: string, name: string) => ({
+  metadata: { ...metadata(namespace, name), annotations: { "configmap.reloader.stakater.com/reload": name } },
+  spec: { template: { spec: { containers: [{ name: "app" }] } } },
+});
+
+/** A tracker of a crowded namespace and a small one, at rest. `told` is what its listener hears from then on. */
+async function tracking() {
+  const clock = new VirtualClock();
+  const stop = new AbortController();
+  const feeds = new Map<string, Emit>();
+  const watcher: Watcher = {
+    watch: ({ resource, namespace }, emit) => Promise.resolve(void feeds.set(`${namespace}/${resource.plural}`, emit)),
+    list: () => Promise.reject(new Error("Everything is watched")),
+  };
+  const api = { request: ({ name = "" }) => Promise.resolve({ metadata: metadata("", name) }) } as Api;
+  const settings = { ...DEFAULT_SETTINGS, namespaces: ["busy", "quiet"], argoRollouts: true };
+  const told: string[] = [];
+  const tracker = new Tracker({ api, watcher, clock, report() {}, settings, signal: stop.signal }, {
+    touched: ({ workload }) => told.push(workload.uid),
+    dropped() {},
+    unblocked: () => told.push("unblocked"),
+  });
+  void tracker.cluster.run();
+  await clock.advance(0);
+
+  const lists = new Map(Object.entries({
+    "busy/configmaps": [configMap("app-0")],
+    "busy/deployments": Array.from({ length: CROWD }, (_, at) => deployment("busy", `app-${at}`)),
+    "quiet/deployments": [deployment("quiet", "web")],
+  }));
+  for (const [feed, emit] of feeds) {
+    emit({ type: "listStarted" });
+    for (const object of lists.get(feed) ?? []) emit({ type: "listed", object });
+    emit({ type: "listEnded", version: "1" });
+  }
+  await clock.advance(0);
+  assert.equal(tracker.all().toArray().length, CROWD + 1);
+  told.length = 0;
+  const change = () => feeds.get("busy/configmaps")!({ type: "applied", object: configMap("app-0", 2) });
+  return { clock, tracker, told, feeds, change, [Symbol.dispose]: () => stop.abort() };
+}
+
+Deno.test("reading a namespace before a roll goes over none of its workloads, if its policy is the same", async () => {
+  using world = await tracking();
+  world.change();
+  assert.equal(world.tracker.cluster.namespaces.isRead("busy"), false);
+  await world.clock.advance(0);
+  assert.deepEqual(world.told, ["busy/app-0", "unblocked"]);
+});
+
+Deno.test("a change does not put its namespace's known workloads ahead of another's", async () => {
+  using world = await tracking();
+  world.tracker.reconsider("quiet");
+  world.tracker.reconsider("busy");
+  world.change();
+  await world.clock.advance(0);
+  assert.deepEqual(world.told.slice(0, 3), ["busy/app-0", "quiet/web", "busy/app-0"]);
+});
+
+Deno.test("a Rollout owes a change that may have come after its listed Deployment began to use the source", async () => {
+  using world = await tracking();
+  const annotations = { "reloader.stakater.com/auto": "true" };
+  const workloadRef = { kind: "Deployment", name: "host" };
+  const rollout = { metadata: { ...metadata("busy", "guest"), annotations }, spec: { workloadRef } };
+  world.feeds.get("busy/rollouts")!({ type: "applied", object: rollout });
+  world.change();
+  const containers = [{ name: "app", envFrom: [{ configMapRef: { name: "app-0" } }] }];
+  const host = { metadata: metadata("busy", "host", 3), spec: { template: { spec: { containers } } } };
+  world.feeds.get("busy/deployments")!({ type: "listStarted" });
+  world.feeds.get("busy/deployments")!({ type: "listed", object: host });
+  assert.deepEqual(debtsOf(world.tracker.knowledgeOf("busy/guest")!).map(([id]) => id), ["cm/app-0"]);
+});
