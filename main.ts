@@ -1,5 +1,5 @@
-import { messageOf } from "./lib/api/errors.ts";
 import { VERSION } from "./lib/base/release.ts";
+import { messageOf } from "./lib/base/text.ts";
 import { helpText, isCommand } from "./lib/options/help.ts";
 import { parseSettings } from "./lib/options/parse.ts";
 import { runController } from "./lib/process/run.ts";

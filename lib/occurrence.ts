@@ -1,24 +1,7 @@
 /** Everything the controller has to tell. `reporter.ts` turns each into log lines, Events and metrics. */
 
-import type { FeedHealth } from "./watch/events.ts";
-
-export interface Subject {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid: string;
-}
-
-/** A source's change, as far as it may be told: never a value. */
-export interface Cause {
-  readonly kind: "ConfigMap" | "Secret" | "SecretProviderClass";
-  readonly namespace: string;
-  readonly name: string;
-  readonly what: "changed" | "created" | "deleted";
-  /** Empty where the change was not seen live. May hold thousands. */
-  readonly keys: readonly string[];
-}
+import type { FeedHealth, Subject } from "./api/types.ts";
+import type { Cause } from "./source/source.ts";
 
 export type Occurrence =
   | {

@@ -1,7 +1,6 @@
 /** Metrics and health over HTTP. */
 
-import { messageOf } from "./api/errors.ts";
-import { quote } from "./base/text.ts";
+import { messageOf, quote } from "./base/text.ts";
 import type { Log } from "./report/log.ts";
 
 export interface Endpoints {

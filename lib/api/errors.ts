@@ -49,7 +49,3 @@ export async function tolerating<T>(request: Promise<T>, ...failures: Failure[])
     throw error;
   }
 }
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}

@@ -1,5 +1,6 @@
 /** Label selectors, in the syntax and with the meaning that the API server gives them. */
 import { quote } from "../base/text.ts";
+import { isLabelValue, isQualifiedName } from "./names.ts";
 
 export type Operator = "exists" | "absent" | "in" | "notin" | ">" | "<";
 
@@ -25,20 +26,6 @@ export interface LabelSelector {
 
 export class SelectorError extends Error {
   override readonly name = "SelectorError";
-}
-
-const NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
-const SUBDOMAIN = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
-
-/** Whether `text` can name a ConfigMap, a Lease or an API group. */
-export function isDnsSubdomain(text: string): boolean {
-  return text.length <= 253 && SUBDOMAIN.test(text);
-}
-
-/** Whether `text` can be the key of a label. */
-export function isQualifiedName(text: string): boolean {
-  const slash = text.indexOf("/");
-  return NAME.test(text.slice(slash + 1)) && (slash < 0 || isDnsSubdomain(text.slice(0, slash)));
 }
 
 /** Splits at the commas outside parentheses, and trims. */
@@ -84,7 +71,7 @@ function checked({ key, operator, values }: Requirement): Requirement {
     throw new SelectorError(`${quote(key)} is compared with no values`);
   }
   for (const value of values) {
-    if (value !== "" && !NAME.test(value)) throw new SelectorError(`${quote(value)} is not a label value`);
+    if (!isLabelValue(value)) throw new SelectorError(`${quote(value)} is not a label value`);
     if ((operator === "<" || operator === ">") && integer(value) === undefined) {
       throw new SelectorError(`${quote(value)} is not an integer`);
     }

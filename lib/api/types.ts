@@ -68,3 +68,23 @@ export interface KubeObject {
   metadata: ObjectMeta;
   [field: string]: unknown;
 }
+
+export interface Subject {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+}
+
+export type FeedHealth =
+  /** A watch is open. */
+  | "watching"
+  /** Listing works and watching is forbidden. A list is made, and the watch tried again, every five minutes. */
+  | "unwatchable"
+  /** Listing is forbidden. */
+  | "forbidden"
+  /** The server does not have this resource. */
+  | "absent"
+  /** Anything else went wrong. */
+  | "failing";

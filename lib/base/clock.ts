@@ -60,3 +60,8 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
 export function doubling(firstMs: number, limitMs: number, attempt: number): number {
   return Math.min(limitMs, firstMs * 2 ** (attempt - 1));
 }
+
+/** RFC 3339 in whole seconds. */
+export function timestamp(ms: number): string {
+  return new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+}

@@ -47,10 +47,3 @@ export function parseOrUndefined(text: string): unknown {
     return undefined;
   }
 }
-
-const EMPTY: readonly never[] = Object.freeze([]);
-
-/** For lists that are cached by the thousand: no spare capacity, and one array for all that are empty. */
-export function compact<T>(items: readonly T[]): readonly T[] {
-  return items.length === 0 ? EMPTY : items.slice();
-}

@@ -11,3 +11,15 @@ export function interner<T>(): (value: T) => T {
     return kept.getOrInsert(key, value);
   };
 }
+
+/** A copy for keeping. A piece that is cut from a string would keep the whole of that string alive. */
+export function detach(text: string): string {
+  return JSON.parse(JSON.stringify(text));
+}
+
+const EMPTY: readonly never[] = Object.freeze([]);
+
+/** For lists that are cached by the thousand: no spare capacity, and one array for all that are empty. */
+export function compact<T>(items: readonly T[]): readonly T[] {
+  return items.length === 0 ? EMPTY : items.slice();
+}

@@ -56,3 +56,13 @@ function editDistance(a: string, b: string): number {
   }
   return above[b.length]!;
 }
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The first few of `items`, and how many more there are. */
+export function someOf<Item>(items: readonly Item[], limit: number, describe: (item: Item) => string): string {
+  const shown = items.slice(0, limit).map(describe).join(", ");
+  return items.length > limit ? `${shown} and ${items.length - limit} more` : shown;
+}

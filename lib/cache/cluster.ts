@@ -2,18 +2,18 @@
 
 import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, newest } from "../api/resource_version.ts";
+import { POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { Api } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
 import type { Report } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import type { Sight } from "../record/entry.ts";
-import type { SourceKind, SourceRef } from "../source/source.ts";
+import type { Sight, SourceKind, SourceRef } from "../source/source.ts";
 import type { Watcher } from "../watch/events.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
 import type { Feed, Surroundings } from "./feed.ts";
 import { type Namespaces, PolledNamespaces, WatchedNamespaces } from "./namespaces.ts";
 import { ProviderClassCache } from "./provider_classes.ts";
-import { dataKindsInForce, POD_STATUSES, SOURCE_RESOURCES, targetsFor } from "./scope.ts";
+import { dataKindsInForce, targetsFor } from "./scope.ts";
 import { DataCache, type SourceCache, type SourceUpdate } from "./sources.ts";
 import { type Cached, WorkloadCache, type WorkloadListener } from "./workloads.ts";
 

@@ -1,12 +1,12 @@
 /** One list and watch, and how far it can be trusted. */
 
 import { BEFORE_ALL, type Version } from "../api/resource_version.ts";
-import type { Api } from "../api/types.ts";
+import { resourceName } from "../api/resources.ts";
+import type { Api, FeedHealth } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Report } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import type { FeedHealth, Target, Watcher, WatchEvent } from "../watch/events.ts";
-import { resourceName } from "../workload/kinds.ts";
+import type { Target, Watcher, WatchEvent } from "../watch/events.ts";
 
 /** What every cache works with. */
 export interface Surroundings {

@@ -1,14 +1,15 @@
 /** Which namespaces are in scope, and the policy that each one's annotations set. */
 
-import { failedWith, messageOf } from "../api/errors.ts";
+import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, type Version } from "../api/resource_version.ts";
+import { NAMESPACES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { sleep } from "../base/clock.ts";
+import { messageOf } from "../base/text.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy } from "../options/settings.ts";
 import type { WatchEvent } from "../watch/events.ts";
 import { Feed, type Surroundings } from "./feed.ts";
-import { NAMESPACES } from "./scope.ts";
 
 export interface Namespace {
   readonly uid: string;

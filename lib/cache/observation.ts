@@ -1,7 +1,7 @@
 /** A source's update, in the terms in which Reloader's metrics count it. */
 
+import { POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { Occurrence } from "../occurrence.ts";
-import { POD_STATUSES, SOURCE_RESOURCES } from "./scope.ts";
 import type { SourceUpdate } from "./sources.ts";
 
 const EVENT_NAMES = { created: "add", changed: "update", deleted: "delete" } as const;

@@ -1,14 +1,13 @@
 /** The SecretProviderClasses of one scope: their versions from the pods' statuses, their annotations from themselves. */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
-import type { Sight } from "../record/entry.ts";
+import { SOURCE_RESOURCES } from "../api/resources.ts";
 import { type PodStatus, type ProviderClass, readPodStatus, rotate, withStatuses } from "../source/csi.ts";
 import type { Arrival } from "../source/history.ts";
-import { type Marks, NO_MARKS, readMarks } from "../source/source.ts";
+import { type Marks, NO_MARKS, readMarks, type Sight } from "../source/source.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
 import { Feed, type Surroundings } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
-import { SOURCE_RESOURCES } from "./scope.ts";
 import type { SourceCache, SourceUpdate } from "./sources.ts";
 
 interface Named {

@@ -3,10 +3,8 @@
 import { oldest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
 import type { Cancel } from "../base/clock.ts";
-import type { Cause } from "../occurrence.ts";
-import type { Sight } from "../record/entry.ts";
 import { type Arrival, succeed, vanish } from "../source/history.ts";
-import { readSource, type Source, type SourceKind, type SourceRef } from "../source/source.ts";
+import { type Cause, readSource, type Sight, type Source, type SourceKind, type SourceRef } from "../source/source.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
 import { Feed, type Surroundings } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";

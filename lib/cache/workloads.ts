@@ -1,13 +1,13 @@
 /** The workloads of one feed, kept in order however their states arrive: by watch, by list, or in a reply. */
 
-import { failedWith, messageOf } from "../api/errors.ts";
+import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, isNewer, newest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
 import { doubling, sleep } from "../base/clock.ts";
-import { baselineOf, type Sighting } from "../record/state.ts";
+import { messageOf } from "../base/text.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
 import type { Kind } from "../workload/kinds.ts";
-import { isRunOfCronJob, readWorkload, type Workload } from "../workload/workload.ts";
+import { baselineOf, isRunOfCronJob, readWorkload, type Sighting, type Workload } from "../workload/workload.ts";
 import { Feed, type Surroundings } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 

@@ -1,12 +1,13 @@
 /** The command line of the commands, as kubectl's users write it. */
 
+import { isNamespaceName } from "../api/names.ts";
 import { nearest, quote } from "../base/text.ts";
 import { parseDuration } from "../options/duration.ts";
 import { type Command, commandList, COMMANDS, isCommand } from "../options/help.ts";
 import { type FlagSpec, tokenize } from "../options/pflag.ts";
-import { boolean, isNamespaceName } from "../options/scalars.ts";
+import { boolean } from "../options/scalars.ts";
 import { tryRead } from "../options/value_type.ts";
-import { CommandError } from "./outcome.ts";
+import { CommandError } from "./output.ts";
 
 interface Flag extends FlagSpec {
   readonly help: string;

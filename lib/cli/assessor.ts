@@ -1,34 +1,26 @@
 /** Puts the controller's own questions to a survey, and words the answers. */
 
 import { BEFORE_ALL } from "../api/resource_version.ts";
-import { quote } from "../base/text.ts";
-import { decide } from "../decide/decide.ts";
+import { timestamp } from "../base/clock.ts";
+import { quote, someOf } from "../base/text.ts";
+import { decide, staleReason } from "../decide/decide.ts";
 import type { Plan, Wait } from "../decide/plan.ts";
 import { rolloutOf } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
-import { staleReason } from "../decide/stale_reason.ts";
 import { judge, kindsWithPatterns, namedSources, type Verdict } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { Known } from "../record/entry.ts";
 import { type Knowledge, whyInMemory } from "../record/state.ts";
-import { someOf } from "../report/wording.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import { matchesPattern } from "../workload/pattern.ts";
 import { resumeAt } from "../workload/pause.ts";
 import type { Workload } from "../workload/workload.ts";
-import {
-  byName,
-  type FollowerReport,
-  type SourceReport,
-  type Standing,
-  timestamp,
-  type WorkloadReport,
-} from "./reports.ts";
+import { reportedWait, type Testimony } from "./events.ts";
+import { byName, type FollowerReport, type SourceReport, type Standing, type WorkloadReport } from "./reports.ts";
 import { whySourcesAreOff } from "./scope.ts";
 import type { Survey } from "./snapshot.ts";
-import { reportedWait, type Testimony } from "./testimony.ts";
 
 const IN_MEMORY = {
   state: "state is memory",

@@ -1,7 +1,10 @@
+import type { KubeObject } from "../api/types.ts";
+import { timestamp } from "../base/clock.ts";
+import { textAt } from "../base/json.ts";
 import { KINDS } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
+import type { Standing } from "./reports.ts";
 import type { Session } from "./session.ts";
-import { type Testimony, testimonyOf } from "./testimony.ts";
 
 const EVENTS = { group: "", version: "v1", plural: "events" };
 
@@ -18,4 +21,38 @@ export async function eventsOf(session: Session, namespace: string, workload?: W
     session.notes.add(`You may not list events in ${namespace}, which tell of debouncing and failed writes.`);
   }
   return events?.filter((event) => event !== undefined).sort((a, b) => a.at - b.at) ?? [];
+}
+
+export interface Testimony {
+  /** Of the workload. */
+  readonly uid: string;
+  readonly at: number;
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** None for another component's Event. */
+export function testimonyOf(event: KubeObject): Testimony | undefined {
+  if (!/^(reroll$|reloader-)/.test(textAt(event, "source", "component") ?? "")) return undefined;
+  return {
+    uid: textAt(event, "involvedObject", "uid") ?? "",
+    at: Date.parse(textAt(event, "lastTimestamp") ?? "") || 0,
+    reason: textAt(event, "reason") ?? "",
+    message: textAt(event, "message") ?? "",
+  };
+}
+
+/** Why a roll that nothing in the cluster's state holds up has not been made. `events` has the oldest first. */
+export function reportedWait(events: readonly Testimony[], lastRollAt: number, now: number): Standing | undefined {
+  const event = events.findLast(({ reason }) => reason === "Waiting" || reason === "ReloadFail");
+  // An Event's time is in whole seconds.
+  if (!event || event.at + 1000 <= lastRollAt) return undefined;
+  const [, reason = "retry", detail = event.message] =
+    /^Roll is waiting \(([a-z-]+)\): (.*?)(?: \(until \S+\))?(?:: (?:ConfigMap|Secret).*)?$/.exec(event.message) ?? [];
+  const until = Date.parse(/\(until (\S+)\)/.exec(event.message)?.[1] ?? "");
+  if (reason === "debounce" || reason === "flapping") {
+    return until > now ? { state: "stale", reason, detail, until: timestamp(until) } : undefined;
+  }
+  if (!["retry", "job-active", "max-rollouts"].includes(reason)) return undefined;
+  return { state: "stale", reason, detail: `reported at ${timestamp(event.at)}: ${detail}`, until: null };
 }

@@ -1,6 +1,7 @@
 /** `explain KIND/NAME` */
 
 import { failedWith } from "../api/errors.ts";
+import { timestamp } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
 import { sourceId } from "../source/id.ts";
 import type { SourceKind, SourceRef } from "../source/source.ts";
@@ -8,15 +9,14 @@ import type { Kind } from "../workload/kinds.ts";
 import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { Assessor, standing } from "./assessor.ts";
-import { eventsOf } from "./events.ts";
+import { eventsOf, type Testimony } from "./events.ts";
 import { type Coverage, coverageOf, findInstallations, whyOut } from "./installation.ts";
-import { CommandError, EXIT, type Line, type Outcome } from "./outcome.ts";
-import { byName, type FollowerReport, nameOf, timestamp, toned, type WorkloadReport } from "./reports.ts";
+import { CommandError, EXIT, type Line, type Outcome } from "./output.ts";
+import { byName, type FollowerReport, nameOf, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Survey } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
-import type { Testimony } from "./testimony.ts";
 
 const MAX_EVENTS = 5;
 

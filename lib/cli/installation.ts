@@ -1,13 +1,12 @@
 /** Which controllers a cluster has, and their settings, from their meta-info. */
 
+import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { textsAt } from "../base/json.ts";
-import { SOURCE_RESOURCES } from "../cache/scope.ts";
-import { settingsFromMetaInfo } from "../options/published.ts";
+import { META_INFO, settingsFromMetaInfo } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import { DEFAULT_SETTINGS } from "../options/table.ts";
-import { META_INFO } from "../report/meta_info.ts";
-import { CommandError } from "./outcome.ts";
+import { CommandError } from "./output.ts";
 import { whyNamespaceIsOut } from "./scope.ts";
 import type { Session } from "./session.ts";
 

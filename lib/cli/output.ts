@@ -1,7 +1,6 @@
 /** The one way from a command to the terminal, so that nothing a user wrote can steer it. */
 
 import { printable } from "../base/text.ts";
-import type { Cell, Line, Tone } from "./outcome.ts";
 
 const COLOURS: Readonly<Record<Tone, number>> = { good: 32, bad: 31, wary: 33, strong: 1 };
 
@@ -41,4 +40,35 @@ export function renderJson(value: object): string {
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** How a command ends. */
+
+export const EXIT = {
+  ok: 0,
+  /** Something is stale, or wrong. */
+  found: 1,
+  /** The command itself could not run. */
+  error: 2,
+  /** Nothing was found, but not everything could be looked at. */
+  incomplete: 3,
+} as const;
+
+/** Its message is all that the user needs. */
+export class CommandError extends Error {
+  override readonly name = "CommandError";
+}
+
+export type Tone = "good" | "bad" | "wary" | "strong";
+/** Text as it came, from anyone. It is made printable on its way out. */
+export type Cell = string | { readonly text: string; readonly tone: Tone };
+/** A line, or a row. Rows that follow each other are aligned as a table. */
+export type Line = string | readonly Cell[];
+
+export interface Outcome {
+  readonly exit: number;
+  readonly json: object;
+  readonly lines: readonly Line[];
+  /** What the answer assumes or leaves out. */
+  readonly notes: readonly string[];
 }

@@ -1,7 +1,7 @@
 /** What `-o json` prints. Users' scripts read it, so a field is never renamed or given a new meaning. */
 
 import type { SourceRef } from "../source/source.ts";
-import type { Cell, Tone } from "./outcome.ts";
+import type { Cell, Tone } from "./output.ts";
 
 export interface ObjectName {
   readonly kind: string;
@@ -55,10 +55,6 @@ export function finding(
   message: string,
 ): Finding {
   return { level, check, object, at: null, message };
-}
-
-export function timestamp(at: number): string {
-  return new Date(at).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
 export function nameOf({ kind, namespace, name }: ObjectName): string {

@@ -1,14 +1,12 @@
 /** Runs one command, and prints its outcome. */
 
-import { messageOf } from "../api/errors.ts";
 import { VERSION } from "../base/release.ts";
-import { printable } from "../base/text.ts";
+import { messageOf, printable } from "../base/text.ts";
 import { type Invocation, parseArguments, usage } from "./arguments.ts";
 import { doctor } from "./doctor/doctor.ts";
 import { doctorFiles } from "./doctor/files.ts";
 import { explain } from "./explain.ts";
-import { EXIT, type Outcome } from "./outcome.ts";
-import { renderJson, renderText } from "./output.ts";
+import { EXIT, type Outcome, renderJson, renderText } from "./output.ts";
 import { Session } from "./session.ts";
 import { status } from "./status.ts";
 

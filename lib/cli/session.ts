@@ -1,10 +1,10 @@
 /** A command's connection to the cluster, which cannot write. */
 
 import { failedWith, tolerating } from "../api/errors.ts";
+import { NAMESPACES } from "../api/resources.ts";
 import type { Address, Api, KubeObject, StreamingApi } from "../api/types.ts";
 import { systemClock } from "../base/clock.ts";
 import { VERSION } from "../base/release.ts";
-import { NAMESPACES } from "../cache/scope.ts";
 import { findCredentials } from "../kube/auth/credentials.ts";
 import { KubeClient } from "../kube/client.ts";
 import type { Target } from "../watch/events.ts";

@@ -1,9 +1,10 @@
 /** The controller's own caches and knowledge, filled from the cluster as a standby would fill them. */
 
-import { failedWith, messageOf } from "../api/errors.ts";
+import { failedWith } from "../api/errors.ts";
+import { NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { sleep, systemClock } from "../base/clock.ts";
-import { NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../cache/scope.ts";
+import { messageOf } from "../base/text.ts";
 import { namedSources } from "../match/follow.ts";
 import type { Occurrence } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
@@ -15,7 +16,7 @@ import { createWatcher } from "../watch/list_watch.ts";
 import { kindsInForce } from "../workload/kinds.ts";
 import { findSourceMistakes } from "../workload/mistakes.ts";
 import { type Installation, whyOut } from "./installation.ts";
-import { CommandError } from "./outcome.ts";
+import { CommandError } from "./output.ts";
 import type { Session } from "./session.ts";
 
 const SYNC_POLL_MS = 10;

@@ -1,24 +1,22 @@
 /** `status`, with `--check` and `--wait`. */
 
 import { tolerating } from "../api/errors.ts";
+import { NAMESPACES, resourceName } from "../api/resources.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
-import { NAMESPACES } from "../cache/scope.ts";
-import { isSpareOf } from "../patch/job.ts";
-import { KINDS, resourceName } from "../workload/kinds.ts";
+import { KINDS } from "../workload/kinds.ts";
+import { isSpareOf } from "../workload/spare.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { Assessor } from "./assessor.ts";
-import { eventsOf } from "./events.ts";
+import { eventsOf, type Testimony } from "./events.ts";
 import { coverageOf, findInstallations, type Installation } from "./installation.ts";
-import { CommandError, EXIT, type Line, type Outcome } from "./outcome.ts";
-import { counted } from "./output.ts";
+import { CommandError, counted, EXIT, type Line, type Outcome } from "./output.ts";
 import { byName, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Survey } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
-import type { Testimony } from "./testimony.ts";
 
 /** The watches keep the caches current. This is only how often they are looked at. */
 const LOOK_EVERY_MS = 250;

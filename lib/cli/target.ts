@@ -1,12 +1,12 @@
 /** `deploy/web`, in every spelling that kubectl takes. */
 
+import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { Resource } from "../api/types.ts";
 import { nearest, quote } from "../base/text.ts";
-import { SOURCE_RESOURCES } from "../cache/scope.ts";
 import type { Settings } from "../options/settings.ts";
 import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
 import { type Kind, KINDS, kindsInForce } from "../workload/kinds.ts";
-import { CommandError } from "./outcome.ts";
+import { CommandError } from "./output.ts";
 
 export type Target =
   | { readonly type: "workload"; readonly kind: Kind; readonly name: string }

@@ -1,6 +1,6 @@
 /** Tells of each standing condition of a workload once, when it begins. */
 
-import { compact } from "../base/json.ts";
+import { compact } from "../base/memory.ts";
 import { quote } from "../base/text.ts";
 import type { Namespace } from "../cache/namespaces.ts";
 import type { Wait } from "../decide/plan.ts";
@@ -8,12 +8,12 @@ import type { Rollout } from "../decide/rollout.ts";
 import { namedSources } from "../match/follow.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
-import { limitsPassed } from "../record/limits.ts";
 import { changesOf, hasUntriedSources } from "../record/sources.ts";
 import { debtsOf, type Knowledge, whyInMemory } from "../record/state.ts";
 import { ALLOW_NAMESPACES_ANNOTATION, type Marks, MAX_ALLOWED_NAMESPACES } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import { RECORD_ANNOTATION, subjectOf } from "../workload/workload.ts";
+import { limitsPassed } from "./warnings.ts";
 
 export interface Conditions {
   readonly wait: Wait | undefined;

@@ -1,13 +1,13 @@
 /** The loop: whatever is touched is decided on, queued for the request that it needs, and decided on again afterwards. */
 
-import { messageOf } from "../api/errors.ts";
+import { resourceName } from "../api/resources.ts";
 import type { Api } from "../api/types.ts";
+import { messageOf } from "../base/text.ts";
 import type { ClusterParts } from "../cache/cluster.ts";
-import { decide } from "../decide/decide.ts";
+import { decide, staleReason } from "../decide/decide.ts";
 import type { Action, Plan } from "../decide/plan.ts";
 import { type Rollout, rolloutOf } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
-import { staleReason } from "../decide/stale_reason.ts";
 import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
@@ -16,7 +16,6 @@ import { debtsOf, type Finding, type Knowledge, noticeOf, whyInMemory } from "..
 import { Backlog } from "../tracker/backlog.ts";
 import { type Failed, reportingTo } from "../tracker/faults.ts";
 import { Tracker } from "../tracker/tracker.ts";
-import { resourceName } from "../workload/kinds.ts";
 import { subjectOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
 import { countsRollouts, FRESH_ENOUGH_MS, nextReadInMs } from "./polling.ts";

@@ -1,9 +1,10 @@
 /** From what is known of a workload to the one thing to do for it next. */
 
-import { debtsOf, noticeOf, recordText } from "../record/state.ts";
+import { debtsOf, type Knowledge, noticeOf, recordText } from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
-import type { Action, Plan, Situation, Wait } from "./plan.ts";
+import type { Action, Plan, Situation, Wait, WaitReason } from "./plan.ts";
+import type { Rollout } from "./rollout.ts";
 
 /** A wait that ends within this time is not worth a write of its own: the roll will carry the record. */
 const BRIEF_WAIT_MS = 10_000;
@@ -65,4 +66,18 @@ export function decide(situation: Situation): Plan {
     wait,
     wakeAt: times.length > 0 ? Math.min(...times) : undefined,
   };
+}
+
+export type StaleReason = WaitReason | "due" | "evicting" | "reverted" | "stale-pods";
+
+/** Why some of a workload's pods may be on old data. None where they are current, or are being replaced by a rollout. */
+export function staleReason(
+  { eviction }: Knowledge,
+  { action, wait }: Plan,
+  { state }: Rollout,
+): StaleReason | undefined {
+  if (action === "roll") return "due";
+  if (wait) return wait.reason;
+  if (eviction) return "evicting";
+  return state === "reverted" || state === "stale-pods" ? state : undefined;
 }

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { detach } from "./detach.ts";
+import { detach } from "../base/memory.ts";
 
 export const DIGEST_LENGTH = 16;
 

@@ -1,9 +1,10 @@
 /** Requests to the API server. */
 
-import { ApiError, messageOf } from "../api/errors.ts";
+import { ApiError } from "../api/errors.ts";
 import { errorOfReply } from "../api/status.ts";
 import type { ApiRequest, KubeObject, StreamingApi } from "../api/types.ts";
 import { type Clock, sleep } from "../base/clock.ts";
+import { messageOf } from "../base/text.ts";
 import type { Credentials, Identity } from "./auth/identity.ts";
 import { Connections } from "./connections.ts";
 import { Deadline } from "./deadline.ts";

@@ -1,10 +1,12 @@
 /** Alerts about rolls, and the calls of webhook mode. Nothing here waits or throws. */
 
+import type { Subject } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
-import type { Cause, Occurrence, Subject } from "../occurrence.ts";
+import type { Occurrence } from "../occurrence.ts";
 import type { AlertSettings, Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
+import type { Cause } from "../source/source.ts";
 import { json } from "./message.ts";
 import { DEFAULT_NETWORK, type NetworkConfig, routeTo, updateNetwork } from "./network.ts";
 import { Courier } from "./sender.ts";

@@ -1,7 +1,7 @@
 /** Gets messages to one receiver, off the path of any roll. */
 
-import { messageOf } from "../api/errors.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { messageOf } from "../base/text.ts";
 import type { Fields, Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
 import { Outbox } from "../report/outbox.ts";

@@ -1,9 +1,9 @@
 /** The body of an alert, for each receiver and for each of Reloader's two generations. */
 
-import { printable } from "../base/text.ts";
-import type { Cause, Subject } from "../occurrence.ts";
+import type { Subject } from "../api/types.ts";
+import { printable, someOf } from "../base/text.ts";
 import type { AlertSettings } from "../options/settings.ts";
-import { someOf } from "../report/wording.ts";
+import type { Cause } from "../source/source.ts";
 import { json, type Payload, plainText } from "./message.ts";
 
 export interface Alert {

@@ -1,7 +1,7 @@
 /** The types of the settings that hold several values. */
-import { formatSelector, isDnsSubdomain, parseSelector, SelectorError, selectorTerms } from "../api/selector.ts";
+import { isDnsSubdomain, isNamespaceName } from "../api/names.ts";
+import { formatSelector, parseSelector, SelectorError, selectorTerms } from "../api/selector.ts";
 import { parseCsvRecord } from "./csv.ts";
-import { isNamespaceName } from "./scalars.ts";
 import type { BuiltInKindName, CustomKind } from "./settings.ts";
 import { InvalidValue, mayHoldCredentials, type Tolerate, tryRead, type ValueType } from "./value_type.ts";
 

@@ -115,3 +115,5 @@ function setPath(root: Json, path: string, value: unknown): void {
   const last = fields.pop()!;
   fields.reduce((json, field) => (json[field] ??= {}) as Json, root)[last] = value;
 }
+
+export const META_INFO = "reloader-meta-info";

@@ -1,5 +1,5 @@
 /** The types of the settings that hold one value. */
-import { isDnsSubdomain, isQualifiedName } from "../api/selector.ts";
+import { isDnsSubdomain, isNamespaceName, isQualifiedName } from "../api/names.ts";
 import { formatDuration, parseDuration } from "./duration.ts";
 import type { LogLevel } from "./settings.ts";
 import { InvalidValue, type Tolerate, type ValueType } from "./value_type.ts";
@@ -109,10 +109,6 @@ export function objectName(whenEmpty = ""): ValueType<string> {
     if (text === "") return whenEmpty;
     return isDnsSubdomain(text) ? text : invalid("must be a name of lower-case letters, digits, dashes and dots");
   });
-}
-
-export function isNamespaceName(text: string): boolean {
-  return /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text);
 }
 
 export const namespaceName = scalar(

@@ -9,17 +9,11 @@ import { digestOf } from "../hash/digest.ts";
 import { stampOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
 import { KINDS } from "../workload/kinds.ts";
+import { jobName } from "../workload/spare.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
 import { everyObject, isControlledBy } from "./list.ts";
 import type { Marking } from "./markers.ts";
-
-/** A Job's name becomes the value of a label. */
-const MAX_JOB_NAME_LENGTH = 63;
-
-export function jobName(base: string, suffix: string): string {
-  return `${base.slice(0, MAX_JOB_NAME_LENGTH - suffix.length - 1).replace(/[-.]+$/, "")}-${suffix}`;
-}
 
 /** Named for the latest change alone, which a retry, a restart and another replica all see alike. */
 export function runName({ name, uid }: Workload, changes: readonly Change[]): string {

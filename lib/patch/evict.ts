@@ -1,14 +1,13 @@
 /** The strategy `evict`: the template stays as it is, and outdated pods go one at a time through the Eviction API. */
 
 import { failedWith, tolerating } from "../api/errors.ts";
+import { PODS } from "../api/resources.ts";
 import { SelectorError, selectorText } from "../api/selector.ts";
 import type { Api, KubeObject, Resource } from "../api/types.ts";
 import { listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import type { Eviction } from "../record/format.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
 import { controllerOf, everyObject, isControlledBy } from "./list.ts";
-
-const PODS: Resource = { group: "", version: "v1", plural: "pods" };
 
 /** What can stand between a workload and its pods. */
 const GO_BETWEENS = new Map<string, Resource>([

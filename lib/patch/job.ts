@@ -5,14 +5,13 @@
 
 import { tolerating } from "../api/errors.ts";
 import { applyTo } from "../api/json_patch.ts";
+import { isDnsSubdomain } from "../api/names.ts";
 import type { Address, Api, KubeObject } from "../api/types.ts";
 import { dig, type JsonObject, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
-import { digestOf } from "../hash/digest.ts";
 import { KINDS } from "../workload/kinds.ts";
-import { isObjectName } from "../workload/pattern.ts";
+import { spareName } from "../workload/spare.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { RECORD_ANNOTATION, REPLACES_ANNOTATION } from "../workload/workload.ts";
-import { jobName } from "./cronjob.ts";
 import type { Marking } from "./markers.ts";
 
 const GENERATED_LABELS = [
@@ -27,14 +26,6 @@ const jobs = (namespace: string | undefined, name?: string): Address => ({
   namespace,
   name,
 });
-const SPARE_TAG_LENGTH = 8;
-const spareName = (name: string, uid: string): string =>
-  jobName(name, `reroll-${digestOf(uid).slice(0, SPARE_TAG_LENGTH)}`);
-
-/** Going by the names alone, as the Job may be gone. Long names that begin alike cannot be told apart. */
-export function isSpareOf(spare: string, job: string): boolean {
-  return spare.slice(0, -SPARE_TAG_LENGTH) === spareName(job, "").slice(0, -SPARE_TAG_LENGTH);
-}
 
 function without(map: JsonObject | undefined, keys: readonly string[]): JsonObject {
   return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
@@ -122,7 +113,7 @@ function setAsideIn({ metadata }: KubeObject): SetAside | undefined {
   const json = parseOrUndefined(metadata.annotations?.[REPLACES_ANNOTATION] ?? "");
   const name = textAt(json, "name");
   const uid = textAt(json, "uid");
-  if (!name || !isObjectName(name) || !uid || metadata.name !== spareName(name, uid)) return undefined;
+  if (!name || !isDnsSubdomain(name) || !uid || metadata.name !== spareName(name, uid)) return undefined;
   const [finalizers, suspend, ttlSecondsAfterFinished, manual] = [
     "finalizers",
     "suspend",

@@ -2,6 +2,7 @@
 
 import { annotate, type Operation, toJsonPatch, under } from "../api/json_patch.ts";
 import type { ApiRequest } from "../api/types.ts";
+import { timestamp } from "../base/clock.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 import { addressOf, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
 import type { Marking } from "./markers.ts";
@@ -30,11 +31,6 @@ export function guardsHold(cached: Workload, live: Workload): boolean {
 
 function recording(workload: Workload, record: string | undefined): Annotations {
   return record === workload.stored ? [] : [[RECORD_ANNOTATION, record]];
-}
-
-/** RFC 3339 in whole seconds. */
-export function timestamp(ms: number): string {
-  return new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
 export function saveRequest(workload: Workload, record: string | undefined): ApiRequest {

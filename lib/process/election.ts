@@ -1,8 +1,8 @@
 /** Whether this replica is the one that writes. */
 
-import { messageOf } from "../api/errors.ts";
 import type { Api } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
+import { messageOf } from "../base/text.ts";
 import { runElection } from "../kube/lease.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";

@@ -1,9 +1,9 @@
 /** Follows reroll's own configuration: the Secret of a name or, failing that, the ConfigMap. */
 
 import { Buffer } from "node:buffer";
-import type { KubeObject } from "../api/types.ts";
+import type { FeedHealth, KubeObject } from "../api/types.ts";
 import type { Report } from "../occurrence.ts";
-import type { FeedHealth, Watcher, WatchEvent } from "../watch/events.ts";
+import type { Watcher, WatchEvent } from "../watch/events.ts";
 
 export interface LiveConfig {
   readonly kind: "Secret" | "ConfigMap";

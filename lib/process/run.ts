@@ -1,8 +1,8 @@
 /** Gives the controller its connections to the outside: the API server, and the ports of metrics and health. */
 
-import { messageOf } from "../api/errors.ts";
 import { systemClock } from "../base/clock.ts";
 import { VERSION } from "../base/release.ts";
+import { messageOf } from "../base/text.ts";
 import { findCredentials } from "../kube/auth/credentials.ts";
 import { KubeClient } from "../kube/client.ts";
 import type { Settings } from "../options/settings.ts";

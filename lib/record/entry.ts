@@ -7,20 +7,10 @@ import { isNewer, newest, oldest, type Version } from "../api/resource_version.t
 import { digestOf } from "../hash/digest.ts";
 import { keepKeys } from "../hash/keys.ts";
 import type { Follow } from "../match/follow.ts";
-import type { Cause } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import { lastChange, later, type Moment } from "../source/history.ts";
-import { publishable, type Source } from "../source/source.ts";
+import { lastChange, later } from "../source/history.ts";
+import { type Cause, type Moment, publishable, type Sight, type Source } from "../source/source.ts";
 import { type Entry, horizonOf } from "./format.ts";
-
-/** What the cache can say of a source. There is no sight of one that cannot be listed. */
-export interface Sight {
-  /** Missing or `deleted` where the source is absent. */
-  readonly source: Source | undefined;
-  /** How far the source's feed has come, and when it got there. */
-  readonly feedVersion: Version;
-  readonly feedTick: number;
-}
 
 /** The roll that a stale entry owes. */
 export interface Debt {

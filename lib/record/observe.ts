@@ -4,10 +4,10 @@ import { isNewer, type Version } from "../api/resource_version.ts";
 import { sourceRef } from "../source/id.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
 import { fingerprint } from "../workload/template.ts";
-import { carries, type Workload } from "../workload/workload.ts";
+import { baselineOf, carries, type Sighting, type Workload } from "../workload/workload.ts";
 import { decodeRecord, type LastRoll, type WorkloadRecord } from "./format.ts";
 import { changesOf, settle, syncSources } from "./sources.ts";
-import { baselineOf, type Finding, type Knowledge, recordText, type Sighting, type World } from "./state.ts";
+import { type Finding, type Knowledge, recordText, type World } from "./state.ts";
 
 export const MAX_OUTGOING = 8;
 

@@ -2,11 +2,10 @@
 
 import type { Version } from "../api/resource_version.ts";
 import { judge, kindsWithPatterns, namedSources } from "../match/follow.ts";
-import type { Cause } from "../occurrence.ts";
 import type { Policy } from "../options/settings.ts";
 import { keysChangedSince } from "../source/history.ts";
 import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
-import { NO_MARKS, type SourceRef } from "../source/source.ts";
+import { type Cause, NO_MARKS, type SourceRef } from "../source/source.ts";
 import { expandedLength } from "../workload/pattern.ts";
 import { adopt, assess, type Debt, type Known, stampOf, type Standing, upToDate } from "./entry.ts";
 import { debtsOf, type Knowledge, whyInMemory, type World } from "./state.ts";

@@ -1,14 +1,12 @@
 /** What is known of one workload. While reroll leads, this is the truth and the annotation is its durable copy. */
 
-import type { Version } from "../api/resource_version.ts";
 import { digestOf } from "../hash/digest.ts";
 import type { PolicyInForce } from "../match/policy.ts";
-import type { Cause } from "../occurrence.ts";
 import type { Policy, Settings } from "../options/settings.ts";
 import type { SourceId } from "../source/id.ts";
-import type { SourceKind, SourceRef } from "../source/source.ts";
+import type { Cause, Sight, SourceKind, SourceRef } from "../source/source.ts";
 import type { Workload } from "../workload/workload.ts";
-import type { Debt, Known, Sight } from "./entry.ts";
+import type { Debt, Known } from "./entry.ts";
 import { encodeRecord, type Eviction, type LastRoll, MAX_STORED_SOURCES, type Reading } from "./format.ts";
 
 /** The caches, settings and time that knowledge is held against. */
@@ -21,17 +19,6 @@ export interface World {
   areUnlisted(kind: SourceKind, namespace: string): boolean;
   sourceNames(kind: SourceKind, namespace: string): Iterable<string>;
   policyOf(workload: Workload): PolicyInForce;
-}
-
-/** How a state of a workload came to be seen, which decides what it proves about order. */
-export type Sighting =
-  | { readonly by: "watch" }
-  /** A list, a GET or the reply to a write. Whatever it shows came about after version `since`. */
-  | { readonly by: "read"; readonly startTick: number; readonly since: Version };
-
-/** The version since which a workload that was sighted at `version` may have been as it is. */
-export function baselineOf(sighting: Sighting, version: Version): Version {
-  return sighting.by === "watch" ? version : sighting.since;
 }
 
 export interface Knowledge {

@@ -1,10 +1,11 @@
 /** Kubernetes Events, through the core API: the only one that Reloader's chart grants. */
 
-import { failedWith, messageOf, tolerating } from "../api/errors.ts";
-import type { Api } from "../api/types.ts";
+import { failedWith, tolerating } from "../api/errors.ts";
+import { EVENTS } from "../api/resources.ts";
+import type { Api, Subject } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
-import { printable } from "../base/text.ts";
-import type { Report, Subject } from "../occurrence.ts";
+import { messageOf, printable } from "../base/text.ts";
+import type { Report } from "../occurrence.ts";
 import type { Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { Outbox } from "./outbox.ts";
@@ -47,8 +48,6 @@ interface History {
   refilledAt: number;
   latest?: Series;
 }
-
-const EVENTS = { group: "", version: "v1", plural: "events" };
 
 // The first three are client-go's.
 const BURST = 25;

@@ -1,13 +1,13 @@
 /** The ConfigMap in which Reloader's users look up the release and the settings in force. */
 
-import { failedWith, messageOf, tolerating } from "../api/errors.ts";
+import { failedWith, tolerating } from "../api/errors.ts";
+import { CONFIG_MAPS } from "../api/resources.ts";
 import type { Api, KubeObject } from "../api/types.ts";
-import { metaInfoData } from "../options/published.ts";
+import { messageOf } from "../base/text.ts";
+import { META_INFO, metaInfoData } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "./log.ts";
 
-const CONFIG_MAPS = { group: "", version: "v1", plural: "configmaps" };
-export const META_INFO = "reloader-meta-info";
 const LABEL = "reloader.stakater.com/meta-info";
 const LABEL_VALUE = "reloader";
 

@@ -1,6 +1,7 @@
 /** Which series each occurrence moves. `series.ts` lists them. */
 
-import type { Gauges, Occurrence, Subject } from "../occurrence.ts";
+import type { Subject } from "../api/types.ts";
+import type { Gauges, Occurrence } from "../occurrence.ts";
 import { exposition } from "./prometheus.ts";
 import { controllerSeries, countedSeries, type Feed, type Outbound, processSeries } from "./series.ts";
 

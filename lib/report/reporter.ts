@@ -1,9 +1,9 @@
 /** Turns each occurrence into its metrics, log line, Event and alert. */
 
-import type { Api } from "../api/types.ts";
+import type { Api, FeedHealth, Subject } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
-import type { Cause, Occurrence, Report, Subject } from "../occurrence.ts";
-import type { FeedHealth } from "../watch/events.ts";
+import type { Occurrence, Report } from "../occurrence.ts";
+import type { Cause } from "../source/source.ts";
 import { EventRecorder, type Notice } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";

@@ -1,16 +1,12 @@
 /** How workloads and changes are named to people. */
 
-import type { Cause, Subject } from "../occurrence.ts";
+import type { Subject } from "../api/types.ts";
+import { someOf } from "../base/text.ts";
+import type { Cause } from "../source/source.ts";
 
 const MAX_CAUSES = 5;
 const MAX_KEYS = 5;
 const MAX_KEY_LENGTH = 40;
-
-/** The first few of `items`, and how many more there are. */
-export function someOf<Item>(items: readonly Item[], limit: number, describe: (item: Item) => string): string {
-  const shown = items.slice(0, limit).map(describe).join(", ");
-  return items.length > limit ? `${shown} and ${items.length - limit} more` : shown;
-}
 
 export function describeObject({ kind, namespace, name }: Subject | Cause): string {
   return `${kind} ${namespace}/${name}`;

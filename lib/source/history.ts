@@ -1,25 +1,9 @@
 /** When a source was seen to change. It lets any entry of any age be judged by its version alone. */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
-import { detach } from "../hash/detach.ts";
+import { detach } from "../base/memory.ts";
 import { changedKeys } from "../hash/keys.ts";
-import type { Source } from "./source.ts";
-
-export interface Moment {
-  /** A watch gives the version of a change. A list only gives bounds: later writes to labels raise it too. */
-  readonly earliest: Version;
-  readonly latest: Version;
-  readonly tick: number;
-  readonly at: number;
-}
-
-export interface History {
-  readonly keys: ReadonlyMap<string, Moment>;
-  /** Stands for every key, once a source has gone through too many to remember each. */
-  readonly anyKey?: Moment | undefined;
-  readonly appeared?: Moment;
-  readonly vanished?: Moment;
-}
+import type { History, Moment, Source } from "./source.ts";
 
 export interface Arrival {
   readonly by: "watch" | "list";

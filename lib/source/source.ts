@@ -3,12 +3,10 @@
 import type { Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
 import { textsAt } from "../base/json.ts";
-import { interner } from "../base/memory.ts";
-import { detach } from "../hash/detach.ts";
+import { detach, interner } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { type PackedKeys, packKeys } from "../hash/keys.ts";
 import type { AnnotationNames } from "../options/settings.ts";
-import type { History } from "./history.ts";
 
 export const SOURCE_KINDS = ["ConfigMap", "Secret", "SecretProviderClass"] as const;
 export type SourceKind = (typeof SOURCE_KINDS)[number];
@@ -99,4 +97,39 @@ export function readSource(
 /** A Secret's digests are salted with its uid, so that reading a workload is not enough to test a guess. */
 export function publishable(source: Source, digest: string): string {
   return source.kind === "Secret" ? digestOf(source.uid, digest) : digest;
+}
+
+/** A source's change, as far as it may be told: never a value. */
+export interface Cause {
+  readonly kind: "ConfigMap" | "Secret" | "SecretProviderClass";
+  readonly namespace: string;
+  readonly name: string;
+  readonly what: "changed" | "created" | "deleted";
+  /** Empty where the change was not seen live. May hold thousands. */
+  readonly keys: readonly string[];
+}
+
+/** What the cache can say of a source. There is no sight of one that cannot be listed. */
+export interface Sight {
+  /** Missing or `deleted` where the source is absent. */
+  readonly source: Source | undefined;
+  /** How far the source's feed has come, and when it got there. */
+  readonly feedVersion: Version;
+  readonly feedTick: number;
+}
+
+export interface Moment {
+  /** A watch gives the version of a change. A list only gives bounds: later writes to labels raise it too. */
+  readonly earliest: Version;
+  readonly latest: Version;
+  readonly tick: number;
+  readonly at: number;
+}
+
+export interface History {
+  readonly keys: ReadonlyMap<string, Moment>;
+  /** Stands for every key, once a source has gone through too many to remember each. */
+  readonly anyKey?: Moment | undefined;
+  readonly appeared?: Moment;
+  readonly vanished?: Moment;
 }

@@ -1,6 +1,6 @@
 /** An exception in the handling of one item must cost no other item its turn, nor the process its life. */
 
-import { messageOf } from "../api/errors.ts";
+import { messageOf } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
 import { subjectOf, type Workload } from "../workload/workload.ts";
 

@@ -1,7 +1,7 @@
 /** What a list and watch tells its consumer. `list_watch.ts` produces it. */
 
 import type { Version } from "../api/resource_version.ts";
-import type { KubeObject, Resource } from "../api/types.ts";
+import type { FeedHealth, KubeObject, Resource } from "../api/types.ts";
 
 export interface Target {
   readonly resource: Resource;
@@ -10,18 +10,6 @@ export interface Target {
   readonly fieldSelector?: string;
   readonly metadataOnly?: boolean;
 }
-
-export type FeedHealth =
-  /** A watch is open. */
-  | "watching"
-  /** Listing works and watching is forbidden. A list is made, and the watch tried again, every five minutes. */
-  | "unwatchable"
-  /** Listing is forbidden. */
-  | "forbidden"
-  /** The server does not have this resource. */
-  | "absent"
-  /** Anything else went wrong. */
-  | "failing";
 
 export type WatchEvent =
   /** Sent before a list's first request. A list that fails gets no `listEnded`; the next one starts afresh. */

@@ -10,11 +10,12 @@
  * So a broken watch resumes only if the server was never out of reach for long enough to have been restored.
  */
 
-import { ApiError, failedWith, messageOf } from "../api/errors.ts";
+import { ApiError, failedWith } from "../api/errors.ts";
 import { isNewer, type Version } from "../api/resource_version.ts";
-import type { StreamingApi } from "../api/types.ts";
+import type { FeedHealth, StreamingApi } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
-import type { Emit, FeedHealth, Target, Watcher } from "./events.ts";
+import { messageOf } from "../base/text.ts";
+import type { Emit, Target, Watcher } from "./events.ts";
 import { currentVersion, listAll, type Source, watchOnce } from "./requests.ts";
 
 export interface WatcherOptions {

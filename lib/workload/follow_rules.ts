@@ -1,11 +1,12 @@
 /** What a workload's annotations ask it to follow, for each kind of source. */
 
-import { compact } from "../base/json.ts";
+import { isDnsSubdomain } from "../api/names.ts";
+import { compact } from "../base/memory.ts";
 import { printable, quote } from "../base/text.ts";
 import type { AnnotationNames, Settings } from "../options/settings.ts";
 import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
 import type { Kind } from "./kinds.ts";
-import { expandedLength, isObjectName, MAX_EXPANDED_LENGTH, MAX_PATTERN_LENGTH, patternProblem } from "./pattern.ts";
+import { expandedLength, MAX_EXPANDED_LENGTH, MAX_PATTERN_LENGTH, patternProblem } from "./pattern.ts";
 
 export const WAVE_ANNOTATION = "wave.pusher.com/update-on-config-change";
 export const WAVE_EXTRAS: Partial<Record<SourceKind, string>> = {
@@ -114,7 +115,7 @@ function keepWellFormed(
 
 function isExtra(item: string): boolean {
   const parts = item.split("/");
-  return parts.length <= 2 && parts.every(isObjectName);
+  return parts.length <= 2 && parts.every(isDnsSubdomain);
 }
 
 function readWish(
@@ -138,9 +139,9 @@ function readWish(
     auto: autoKeys.find((key) => TRUE_WORDS.includes(chosen.get(key) ?? "")) ??
       (extrasKey ? WAVE_ANNOTATION : byFlag ? "--auto-reload-all" : undefined),
     search: chosen.get(settings.searchAnnotation) === "true",
-    names: compact(items.filter(isObjectName)),
-    patterns: compact(usablePatterns(keys.named, items.filter((item) => !isObjectName(item)), problems)),
-    excludes: compact(keepWellFormed(keys.exclude, excludes, "exact names, not patterns", isObjectName, problems)),
+    names: compact(items.filter(isDnsSubdomain)),
+    patterns: compact(usablePatterns(keys.named, items.filter((item) => !isDnsSubdomain(item)), problems)),
+    excludes: compact(keepWellFormed(keys.exclude, excludes, "exact names, not patterns", isDnsSubdomain, problems)),
     extras: compact(
       extrasKey
         ? keepWellFormed(

@@ -1,5 +1,6 @@
 /** The kinds of workload: one row each. */
 
+import { resourceName } from "../api/resources.ts";
 import type { Resource } from "../api/types.ts";
 import type { BuiltInKindName, CustomKind, Settings } from "../options/settings.ts";
 import {
@@ -68,10 +69,6 @@ export const KINDS: Readonly<Record<BuiltInKindName, Kind>> = {
 
 function customKind({ group, version, plural, templatePath }: CustomKind): Kind {
   return { name: "custom", resource: { group, version, plural }, templatePath, progress: customProgress };
-}
-
-export function resourceName({ group, plural }: Resource): string {
-  return group ? `${plural}.${group}` : plural;
 }
 
 /** The kinds that these settings act on, each resource once. */

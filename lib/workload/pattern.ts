@@ -1,10 +1,7 @@
 /** The items of a `reload` list: names, and RE2 patterns as Reloader anchors them. */
 
 import { RE2JS } from "re2js";
-import { detach } from "../hash/detach.ts";
-
-const OBJECT_NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-const MAX_NAME_LENGTH = 253;
+import { detach } from "../base/memory.ts";
 
 export const MAX_PATTERN_LENGTH = 256;
 /** Bounds the compiled program: `{n}` copies what it repeats. */
@@ -12,10 +9,6 @@ export const MAX_EXPANDED_LENGTH = 1024;
 /** A compiled pattern takes memory by its expanded length, plus a fixed amount. About 500 usual ones fit. */
 const COMPILED_OVERHEAD = 32;
 const MAX_COMPILED_WEIGHT = 24_000;
-
-export function isObjectName(text: string): boolean {
-  return text.length <= MAX_NAME_LENGTH && OBJECT_NAME.test(text);
-}
 
 /**
  * Quoted text, an escape, a character class, a change of flags, a count, or any one character.

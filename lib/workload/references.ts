@@ -1,8 +1,9 @@
 /** The sources that a pod template refers to, and what its pods can see of each. */
 
-import { compact, dig, listAt, textAt } from "../base/json.ts";
+import { isDnsSubdomain } from "../api/names.ts";
+import { dig, listAt, textAt } from "../base/json.ts";
+import { compact } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
-import { isObjectName } from "./pattern.ts";
 
 export interface Reference {
   readonly kind: SourceKind;
@@ -52,7 +53,7 @@ function* found(entries: readonly unknown[], places: readonly Place[]) {
       const holder = dig(entry, ...path);
       const name = textAt(holder, nameField);
       // The server takes any text for a volume's source. In a record, one that is no name would spoil every entry.
-      if (name && isObjectName(name)) yield { kind, name, holder, optional: dig(holder, "optional") === true };
+      if (name && isDnsSubdomain(name)) yield { kind, name, holder, optional: dig(holder, "optional") === true };
     }
   }
 }

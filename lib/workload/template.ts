@@ -1,7 +1,7 @@
 /** A pod template, reduced to what it takes to match it, to notice that it changed, and to patch it unread. */
 
-import { compact, dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
-import { interner } from "../base/memory.ts";
+import { dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
+import { compact, interner } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { readReferences, type Reference } from "./references.ts";
 

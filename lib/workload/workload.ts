@@ -1,14 +1,13 @@
 /** A workload, trimmed to what decisions need. */
 
 import type { Version } from "../api/resource_version.ts";
-import type { Address, KubeObject } from "../api/types.ts";
-import { compact, dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
-import { interner } from "../base/memory.ts";
-import type { Subject } from "../occurrence.ts";
+import type { Address, KubeObject, Subject } from "../api/types.ts";
+import { dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
+import { compact, interner } from "../base/memory.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy, Settings } from "../options/settings.ts";
 import { readWishes, type Wishes } from "./follow_rules.ts";
-import { type Kind, KINDS, resourceName } from "./kinds.ts";
+import { type Kind, KINDS } from "./kinds.ts";
 import { findMistakes } from "./mistakes.ts";
 import { type Pause, readPause } from "./pause.ts";
 import type { Progress } from "./progress.ts";
@@ -60,10 +59,6 @@ export interface Workload {
   readonly isSpare?: true;
   /** The Deployment that `template` belongs to, where it is not the workload's own. */
   readonly host?: Workload;
-}
-
-export function workloadKey(kind: Kind, namespace: string, name: string): string {
-  return [resourceName(kind.resource), namespace, name].join("/");
 }
 
 export function addressOf({ kind, namespace, name }: Workload): Address {
@@ -163,4 +158,15 @@ export function hostedBy(rollout: Workload, host: Workload): Workload {
 /** Whether the workload still has the marker, or the time of restart, that ends in this text. */
 export function carries({ template, argo }: Workload, marker: string): boolean {
   return template.markers.some(({ hash }) => hash.endsWith(marker)) || argo?.restartAt === marker;
+}
+
+/** How a state of a workload came to be seen, which decides what it proves about order. */
+export type Sighting =
+  | { readonly by: "watch" }
+  /** A list, a GET or the reply to a write. Whatever it shows came about after version `since`. */
+  | { readonly by: "read"; readonly startTick: number; readonly since: Version };
+
+/** The version since which a workload that was sighted at `version` may have been as it is. */
+export function baselineOf(sighting: Sighting, version: Version): Version {
+  return sighting.by === "watch" ? version : sighting.since;
 }

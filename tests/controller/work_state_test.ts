@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Pacing } from "../../lib/controller/pacing.ts";
+import { Pacing } from "../../lib/controller/work_state.ts";
 
 const HOUR_MS = 3_600_000;
 

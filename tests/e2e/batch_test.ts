@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { digestOf } from "../../lib/hash/digest.ts";
-import { jobName } from "../../lib/patch/cronjob.ts";
+import { jobName } from "../../lib/workload/spare.ts";
 import {
   batchBarrier,
   completeJob,

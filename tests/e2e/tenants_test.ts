@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { digestOf } from "../../lib/hash/digest.ts";
-import { jobName } from "../../lib/patch/cronjob.ts";
+import { jobName } from "../../lib/workload/spare.ts";
 import { job, jobsIn } from "../support/batch.ts";
 import { eventually, startCluster } from "../support/cluster.ts";
 import type { KubeObject } from "../support/objects.ts";

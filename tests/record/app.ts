@@ -1,8 +1,8 @@
 import { meet, observe } from "../../lib/record/observe.ts";
 import { commit, drawUp, recordTextAfter } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
-import { debtsOf, type Finding, type Knowledge, recordText, type Sighting } from "../../lib/record/state.ts";
-import { RECORD_ANNOTATION } from "../../lib/workload/workload.ts";
+import { debtsOf, type Finding, type Knowledge, recordText } from "../../lib/record/state.ts";
+import { RECORD_ANNOTATION, type Sighting } from "../../lib/workload/workload.ts";
 import { AUTO, deployment, type Manifest, Model, type Texts } from "./model.ts";
 
 export const FINISHED = { observedGeneration: 1000, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };

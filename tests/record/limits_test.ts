@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
+import { limitsPassed } from "../../lib/controller/warnings.ts";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
-import { limitsPassed } from "../../lib/record/limits.ts";
 import { meet, observe } from "../../lib/record/observe.ts";
 import { commit, drawUp } from "../../lib/record/roll.ts";
 import { changesOf, hasUntriedSources, syncSource, syncSources } from "../../lib/record/sources.ts";

@@ -4,11 +4,10 @@ import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
-import type { Sight } from "../../lib/record/entry.ts";
 import type { World } from "../../lib/record/state.ts";
 import { type Arrival, succeed, vanish } from "../../lib/source/history.ts";
 import { sourceId } from "../../lib/source/id.ts";
-import { readSource, type Source, type SourceKind, type SourceRef } from "../../lib/source/source.ts";
+import { readSource, type Sight, type Source, type SourceKind, type SourceRef } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload, type Workload } from "../../lib/workload/workload.ts";
 

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { ApiError } from "../../lib/api/errors.ts";
-import type { Api } from "../../lib/api/types.ts";
-import type { Subject } from "../../lib/occurrence.ts";
+import type { Api, Subject } from "../../lib/api/types.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import { metaInfoData } from "../../lib/options/published.ts";
 import { publishMetaInfo } from "../../lib/report/meta_info.ts";

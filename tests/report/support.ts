@@ -1,6 +1,8 @@
-import type { Cause, Gauges, Subject } from "../../lib/occurrence.ts";
+import type { Subject } from "../../lib/api/types.ts";
+import type { Gauges } from "../../lib/occurrence.ts";
 import type { Fields, Log } from "../../lib/report/log.ts";
 import { Metrics } from "../../lib/report/metrics.ts";
+import type { Cause } from "../../lib/source/source.ts";
 
 /** A log that keeps its lines. */
 export function memoryLog(): Log & { lines: ({ level: string; msg: string } & Fields)[] } {

@@ -1,14 +1,15 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { isObjectName, matchesPattern, patternProblem } from "../../lib/workload/pattern.ts";
+import { isDnsSubdomain } from "../../lib/api/names.ts";
+import { matchesPattern, patternProblem } from "../../lib/workload/pattern.ts";
 
 const NAMES = ["app", "app-1", "my-app", "db", "db-config"];
 const matching = (pattern: string) => NAMES.filter((name) => matchesPattern(pattern, name));
 
 Deno.test("an item is a name only if an object could have it", () => {
-  for (const name of ["a", "a.b", "1-a", "a".repeat(253)]) assert.ok(isObjectName(name), name);
+  for (const name of ["a", "a.b", "1-a", "a".repeat(253)]) assert.ok(isDnsSubdomain(name), name);
   for (const text of ["", "A", "a_b", "a-", "a..b", "a.*", "a\n", "a".repeat(254)]) {
-    assert.ok(!isObjectName(text), text);
+    assert.ok(!isDnsSubdomain(text), text);
   }
 });
 
@@ -43,7 +44,7 @@ Deno.test("no pattern that fits a name is turned away, and each matches what a g
   const name = fc.stringMatching(/^[ab]([-ab]?[ab])?$/);
   fc.assert(
     fc.property(pattern, name, (pattern, name) => {
-      fc.pre(!isObjectName(pattern));
+      fc.pre(!isDnsSubdomain(pattern));
       assert.equal(matchesPattern(pattern, name), new RegExp(`^(?:${pattern})$`).test(name));
     }),
     { seed: 1, numRuns: 500 },

@@ -1,11 +1,11 @@
 /** Whether a controller has what its settings need: APIs and rights. */
 
 import { tolerating } from "../../api/errors.ts";
+import { POD_STATUSES, resourceName } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
 import { listAt, textAt } from "../../base/json.ts";
-import { POD_STATUSES } from "../../cache/scope.ts";
 import type { Settings } from "../../options/settings.ts";
-import { type Kind, KINDS, kindsInForce, resourceName } from "../../workload/kinds.ts";
+import { type Kind, KINDS, kindsInForce } from "../../workload/kinds.ts";
 import { type Finding, finding } from "../reports.ts";
 import type { Session } from "../session.ts";
 import type { ControllerDeployment } from "./deployments.ts";

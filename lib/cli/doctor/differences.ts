@@ -2,9 +2,8 @@
 
 import { RE2JS } from "re2js";
 import type { KubeObject } from "../../api/types.ts";
-import { quote } from "../../base/text.ts";
+import { quote, someOf } from "../../base/text.ts";
 import type { Settings } from "../../options/settings.ts";
-import { someOf } from "../../report/wording.ts";
 import { SOURCE_KINDS, type SourceKind } from "../../source/source.ts";
 import { type Kind, KINDS } from "../../workload/kinds.ts";
 import { matchesPattern } from "../../workload/pattern.ts";

@@ -1,12 +1,11 @@
 /** `doctor`, on a cluster: finds the controllers, and has each one and its workloads checked. */
 
 import { quote } from "../../base/text.ts";
-import { META_INFO } from "../../report/meta_info.ts";
+import { META_INFO } from "../../options/published.ts";
 import { KINDS } from "../../workload/kinds.ts";
 import type { Invocation } from "../arguments.ts";
 import { ASSUMED, type Installation, publishedInstallations, whyOut } from "../installation.ts";
-import { CommandError, type Outcome } from "../outcome.ts";
-import { counted } from "../output.ts";
+import { CommandError, counted, type Outcome } from "../output.ts";
 import { type Finding, finding, type ObjectName } from "../reports.ts";
 import type { Session } from "../session.ts";
 import { checkApis, checkRights } from "./controller.ts";

@@ -1,11 +1,9 @@
 /** `doctor -f`, which needs no cluster. */
 
-import { messageOf } from "../../api/errors.ts";
-import { quote } from "../../base/text.ts";
+import { messageOf, quote } from "../../base/text.ts";
 import { parseSettings } from "../../options/parse.ts";
 import type { Invocation } from "../arguments.ts";
-import { CommandError, type Outcome } from "../outcome.ts";
-import { counted } from "../output.ts";
+import { CommandError, counted, type Outcome } from "../output.ts";
 import { lint } from "./lint.ts";
 import { decode, type Manifest, readManifests } from "./manifests.ts";
 import { diagnosis } from "./summary.ts";

@@ -2,7 +2,7 @@
 
 import { isMap, isNode, isSeq, LineCounter, parseAllDocuments } from "yaml";
 import { isObject, type JsonObject, textAt } from "../../base/json.ts";
-import { CommandError } from "../outcome.ts";
+import { CommandError } from "../output.ts";
 
 export interface Manifest {
   readonly object: JsonObject;

@@ -1,7 +1,7 @@
 /** The annotations of a cluster's objects, and what a migration would change for each workload. */
 
+import { NAMESPACES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { KubeObject, Resource } from "../../api/types.ts";
-import { NAMESPACES, SOURCE_RESOURCES } from "../../cache/scope.ts";
 import { readPolicyOverrides } from "../../options/overrides.ts";
 import { sourceId } from "../../source/id.ts";
 import { SOURCE_KINDS, type SourceKind } from "../../source/source.ts";

@@ -1,9 +1,10 @@
 /** The rights that a controller's settings call for, and what it costs to lack each. */
 
+import { NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
-import { dataKindsInForce, NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../../cache/scope.ts";
+import { dataKindsInForce } from "../../cache/scope.ts";
+import { META_INFO } from "../../options/published.ts";
 import type { Settings } from "../../options/settings.ts";
-import { META_INFO } from "../../report/meta_info.ts";
 import { type Kind, KINDS } from "../../workload/kinds.ts";
 
 export interface Right {

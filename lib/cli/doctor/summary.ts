@@ -1,7 +1,6 @@
 /** How `doctor` ends, with a cluster or without. */
 
-import { EXIT, type Line, type Outcome } from "../outcome.ts";
-import { counted } from "../output.ts";
+import { counted, EXIT, type Line, type Outcome } from "../output.ts";
 import { type Finding, nameOf, toned } from "../reports.ts";
 
 export function diagnosis(findings: readonly Finding[], examined: string, notes: readonly string[]): Outcome {

@@ -1,7 +1,8 @@
 /** Delivers what a workload is owed, in the way of its kind and strategy. */
 
-import { mayHaveApplied, messageOf } from "../../api/errors.ts";
+import { mayHaveApplied } from "../../api/errors.ts";
 import type { ApiRequest } from "../../api/types.ts";
+import { messageOf } from "../../base/text.ts";
 import { runCronJob, runName } from "../../patch/cronjob.ts";
 import { planEviction } from "../../patch/evict.ts";
 import { createSpare } from "../../patch/job.ts";

@@ -5,8 +5,8 @@
 
 import { tolerating } from "../../api/errors.ts";
 import { isNewer, oldest, type Version } from "../../api/resource_version.ts";
+import { POD_STATUSES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { Api, ApiRequest } from "../../api/types.ts";
-import { POD_STATUSES, SOURCE_RESOURCES } from "../../cache/scope.ts";
 import type { Known } from "../../record/entry.ts";
 import { horizonOf } from "../../record/format.ts";
 import { sourceRef } from "../../source/id.ts";

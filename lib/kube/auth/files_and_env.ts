@@ -1,6 +1,6 @@
 /** Variables and files, for a process that may be denied either. */
 
-import { messageOf } from "../../api/errors.ts";
+import { messageOf } from "../../base/text.ts";
 import { CredentialsError } from "./identity.ts";
 
 /** Asking first also keeps Deno from prompting at a terminal. */

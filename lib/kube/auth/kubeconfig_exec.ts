@@ -1,8 +1,8 @@
 /** Runs a kubeconfig's credential plugin. Its output is a credential, and is never quoted. */
 
 import { Buffer } from "node:buffer";
-import { messageOf } from "../../api/errors.ts";
 import type { Clock } from "../../base/clock.ts";
+import { messageOf } from "../../base/text.ts";
 import { bearer, checkedPem, type Reading } from "./identity.ts";
 import { Section } from "./kubeconfig_file.ts";
 

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { stringify } from "yaml";
 import { lint } from "../../../lib/cli/doctor/lint.ts";
 import { decode, readManifests } from "../../../lib/cli/doctor/manifests.ts";
-import { CommandError } from "../../../lib/cli/outcome.ts";
+import { CommandError } from "../../../lib/cli/output.ts";
 import { DEFAULT_SETTINGS } from "../../../lib/options/table.ts";
 import { workloadManifest } from "../../support/scenario.ts";
 
