@@ -1,12 +1,12 @@
 /** Everything the controller has to tell. `reporter.ts` turns each into log lines, Events and metrics. */
 
-import type { FeedHealth, Subject } from "./api/types.ts";
+import type { FeedHealth, ObjectReference } from "./api/types.ts";
 import type { Cause } from "./source/source.ts";
 
 export type Occurrence =
   | {
     readonly type: "rolled";
-    readonly workload: Subject;
+    readonly object: ObjectReference;
     /** Never empty. */
     readonly causes: readonly Cause[];
     readonly writeMs: number;
@@ -14,30 +14,35 @@ export type Occurrence =
   }
   | {
     readonly type: "rollFailed";
-    readonly workload: Subject;
+    readonly object: ObjectReference;
     readonly causes: readonly Cause[];
     readonly writeMs: number;
     readonly error: string;
   }
   /** Under `--dry-run`. */
-  | { readonly type: "wouldRoll"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  | { readonly type: "wouldRoll"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
   /** Under `mode: notify`, once for each change. */
-  | { readonly type: "stale"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  | { readonly type: "stale"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
   /** Another writer's rollout delivered these changes. */
-  | { readonly type: "superseded"; readonly workload: Subject; readonly causes: readonly Cause[] }
+  | { readonly type: "superseded"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
   /** Once each time that a roll starts to wait for another reason. */
   | {
     readonly type: "waiting";
-    readonly workload: Subject;
+    readonly object: ObjectReference;
     readonly causes: readonly Cause[];
     readonly reason: string;
     readonly detail: string;
   }
   /** An Event with this reason, and a log line. The controller says each once. */
-  | { readonly type: "warning" | "note"; readonly workload: Subject; readonly reason: string; readonly message: string }
-  | { readonly type: "saved"; readonly workload: Subject }
+  | {
+    readonly type: "warning" | "note";
+    readonly object: ObjectReference;
+    readonly reason: string;
+    readonly message: string;
+  }
+  | { readonly type: "saved"; readonly object: ObjectReference }
   /** A request other than a roll failed, and will be tried again. */
-  | { readonly type: "stepFailed"; readonly workload: Subject; readonly step: string; readonly error: string }
+  | { readonly type: "stepFailed"; readonly object: ObjectReference; readonly step: string; readonly error: string }
   /** A list made for a change failed, and will be tried again. */
   | { readonly type: "listFailed"; readonly resource: string; readonly namespace: string; readonly error: string }
   /** Logged once for each `right`, however often it occurs. */

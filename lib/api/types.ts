@@ -69,7 +69,7 @@ export interface KubeObject {
   [field: string]: unknown;
 }
 
-export interface Subject {
+export interface ObjectReference {
   readonly apiVersion: string;
   readonly kind: string;
   readonly namespace: string;

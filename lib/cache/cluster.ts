@@ -7,10 +7,10 @@ import type { Api } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
 import type { Report } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
-import type { Sight, SourceKind, SourceRef } from "../source/source.ts";
+import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import type { Watcher } from "../watch/events.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
-import type { Feed, Surroundings } from "./feed.ts";
+import type { CacheContext, Feed } from "./feed.ts";
 import { type Namespaces, PolledNamespaces, WatchedNamespaces } from "./namespaces.ts";
 import { ProviderClassCache } from "./provider_classes.ts";
 import { dataKindsInForce, targetsFor } from "./scope.ts";
@@ -36,7 +36,7 @@ export interface ClusterParts {
 
 export class Cluster {
   readonly namespaces: Namespaces;
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #listener: ClusterListener;
   readonly #sources: readonly SourceCache[];
   readonly #workloads: readonly WorkloadCache[];
@@ -50,32 +50,32 @@ export class Cluster {
 
   constructor(parts: ClusterParts, kinds: readonly Kind[], listener: ClusterListener) {
     const { settings } = parts;
-    const around = {
+    const context = {
       ...parts,
-      tick: () => this.tick(),
+      sequence: () => this.sequence(),
       feedChanged: this.#feedChanged.bind(this),
       rewound: () => this.#rewound(),
     };
     const updated = (update: SourceUpdate) => listener.sourceUpdated(update);
     const labelSelector = settings.resourceLabelSelector || undefined;
-    this.#around = around;
+    this.#context = context;
     this.#listener = listener;
     const changed = (namespace: string) => listener.reconsider(namespace);
     this.namespaces = settings.namespaces.length > 0
-      ? new PolledNamespaces(around, changed, () => listener.policyConfirmed())
-      : new WatchedNamespaces(around, changed);
+      ? new PolledNamespaces(context, changed, () => listener.policyConfirmed())
+      : new WatchedNamespaces(context, changed);
     this.#sources = [
       ...dataKindsInForce(settings).flatMap((kind) =>
         targetsFor(SOURCE_RESOURCES[kind], settings, { labelSelector }).map((target) =>
-          new DataCache(kind, target, around, updated)
+          new DataCache(kind, target, context, updated)
         )
       ),
       ...(settings.csi ? targetsFor(POD_STATUSES, settings) : []).map((target) =>
-        new ProviderClassCache(target, around, updated)
+        new ProviderClassCache(target, context, updated)
       ),
     ];
     this.#workloads = kinds.flatMap((kind) =>
-      targetsFor(kind.resource, settings).map((target) => new WorkloadCache(kind, target, around, listener))
+      targetsFor(kind.resource, settings).map((target) => new WorkloadCache(kind, target, context, listener))
     );
     this.#sourcesByScope = Map.groupBy(this.#sources, ({ feeds }) => feeds[0].target.namespace);
     this.#workloadsByScope = Map.groupBy(this.#workloads, ({ feed }) => feed.target.namespace);
@@ -92,7 +92,7 @@ export class Cluster {
     ]);
   }
 
-  tick(): number {
+  sequence(): number {
     return ++this.#ticks;
   }
 
@@ -100,15 +100,15 @@ export class Cluster {
     return this.#sources.reduce((sum, cache) => sum + cache.size, 0);
   }
 
-  sight({ kind, namespace, name }: SourceRef): Sight | undefined {
+  getSource({ kind, namespace, name }: SourceRef): CachedSource | undefined {
     const cache = this.namespaces.includes(namespace) ? this.#sourceCache(kind, namespace) : undefined;
-    const isBehind = cache?.feeds[0].inDoubt && this.#behindRestore.has(cache.feeds[0]);
-    return isBehind ? undefined : cache?.sight(namespace, name);
+    const isBehind = cache?.feeds[0].disconnected && this.#behindRestore.has(cache.feeds[0]);
+    return isBehind ? undefined : cache?.getSource(namespace, name);
   }
 
   areUnlisted(kind: SourceKind, namespace: string): boolean {
     // Where there is a list, even a name that nothing can have is seen to be absent.
-    return this.namespaces.includes(namespace) && !this.sight({ kind, namespace, name: "" });
+    return this.namespaces.includes(namespace) && !this.getSource({ kind, namespace, name: "" });
   }
 
   sourceNames(kind: SourceKind, namespace: string): Iterable<string> {
@@ -131,14 +131,14 @@ export class Cluster {
   }
 
   /** Before this, a missing source could not be told from one that has not been listed yet. */
-  sourcesAreIn(namespace: string): boolean {
+  sourcesSynced(namespace: string): boolean {
     const isIn = ({ kind, feeds }: SourceCache) =>
       feeds.every((feed) => kind === "SecretProviderClass" ? feed.tried : feed.answered);
     return this.#sourcesIn(namespace).every(isIn) && this.namespaces.feeds.every((feed) => feed.answered);
   }
 
   /** Without a namespace, whether that holds for all. */
-  workloadsAreIn(namespace?: string): boolean {
+  workloadsSynced(namespace?: string): boolean {
     return (namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)).every(({ feed }) => feed.tried);
   }
 
@@ -153,7 +153,7 @@ export class Cluster {
       ),
       allRefused(sources) ? "no source can be listed" : undefined,
       allRefused(workloads) ? "no workload can be listed" : undefined,
-      this.#around.settings.namespaceSelector && allRefused(this.namespaces.feeds)
+      this.#context.settings.namespaceSelector && allRefused(this.namespaces.feeds)
         ? "no namespace can be listed for the selector"
         : undefined,
     ].filter((problem) => problem !== undefined);
@@ -173,7 +173,7 @@ export class Cluster {
 
   /** Held against a restored record, the data that the restore took back would look like a change. */
   #rewound(): void {
-    for (const { feeds: [feed] } of this.#sources) if (feed.inDoubt) this.#behindRestore.add(feed);
+    for (const { feeds: [feed] } of this.#sources) if (feed.disconnected) this.#behindRestore.add(feed);
   }
 
   #feedChanged(feed: Feed, listed: boolean): void {
@@ -181,12 +181,12 @@ export class Cluster {
     workloads?.serveRefreshes();
     const isNews = (feed.answered || feed.tried) && !this.#answered.has(feed);
     if (feed.answered) this.#answered.add(feed);
-    const hasCaughtUp = !feed.inDoubt && this.#behindRestore.delete(feed);
+    const hasCaughtUp = !feed.disconnected && this.#behindRestore.delete(feed);
     if (isNews || hasCaughtUp || (listed ? !workloads : feed.polled)) this.#listener.reconsider(feed.target.namespace);
   }
 
   async #runKind(kind: Kind, caches: readonly WorkloadCache[]): Promise<void> {
-    const { clock, signal, settings } = this.#around;
+    const { clock, signal, settings } = this.#context;
     // No workload can have existed while its kind did not, so none can have missed a change from that time.
     const noteAbsence = ({ feed }: WorkloadCache) => {
       feed.version = this.#sources.reduce((version, { feeds }) => newest(version, feeds[0].version), BEFORE_ALL);
@@ -210,10 +210,10 @@ export class Cluster {
 
   async #discover({ resource }: Kind): Promise<"served" | "forbidden" | "not-found" | "failed"> {
     try {
-      await this.#around.api.request({
+      await this.#context.api.request({
         method: "GET",
         resource: { ...resource, plural: "" },
-        signal: this.#around.signal,
+        signal: this.#context.signal,
       });
       return "served";
     } catch (error) {

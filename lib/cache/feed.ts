@@ -9,7 +9,7 @@ import type { Settings } from "../options/settings.ts";
 import type { Target, Watcher, WatchEvent } from "../watch/events.ts";
 
 /** What every cache works with. */
-export interface Surroundings {
+export interface CacheContext {
   readonly api: Api;
   readonly watcher: Watcher;
   readonly clock: Clock;
@@ -17,7 +17,7 @@ export interface Surroundings {
   readonly settings: Settings;
   readonly signal: AbortSignal;
   /** The next number in the order of all arrivals, across feeds. */
-  tick(): number;
+  sequence(): number;
   /** A feed has listed, or its health has changed. */
   feedChanged(feed: Feed, listed: boolean): void;
   /** An object has gone back to an earlier state, which only a restore of etcd brings about. */
@@ -35,20 +35,20 @@ export class Feed {
   /** It has listed at least once. */
   synced = false;
   /** It has lost touch, and has neither listed nor resumed. Its cache may hold what a restore has taken back. */
-  inDoubt = false;
+  disconnected = false;
   /** Its resource can be listed but not watched. */
   polled = false;
   /** Everything up to this version has arrived. */
   version: Version = BEFORE_ALL;
-  listedTick = 0;
+  listedSequence = 0;
   #failingSince: number | undefined;
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #costOfRefusal: string;
 
-  constructor(target: Target, costOfRefusal: string, around: Surroundings) {
+  constructor(target: Target, costOfRefusal: string, context: CacheContext) {
     this.target = target;
     this.#costOfRefusal = costOfRefusal;
-    this.#around = around;
+    this.#context = context;
   }
 
   /** Forbidden, or not served: that is its answer, and nothing waits for another. */
@@ -76,35 +76,35 @@ export class Feed {
 
   problem(): string | undefined {
     if (!this.answered) return `${this.label} have not been listed yet`;
-    const failingMs = this.#around.clock.monotonic() - (this.#failingSince ?? Infinity);
+    const failingMs = this.#context.clock.monotonic() - (this.#failingSince ?? Infinity);
     return failingMs >= FAILING_UNTIL_UNREADY_MS ? `the watch of ${this.label} is failing` : undefined;
   }
 
   run(consume: Consume): Promise<void> {
-    return this.#around.watcher.watch(this.target, (event) => this.#take(event, consume), this.#around.signal);
+    return this.#context.watcher.watch(this.target, (event) => this.#take(event, consume), this.#context.signal);
   }
 
   #take(event: WatchEvent, consume: Consume): void {
     const before = this.version;
     if (event.type === "applied" || event.type === "deleted") this.version = event.object.metadata.resourceVersion;
     if (event.type === "bookmark" || event.type === "listEnded") this.version = event.version;
-    if (event.type === "listStarted") this.inDoubt = true;
+    if (event.type === "listStarted") this.disconnected = true;
     if (event.type === "listEnded") {
-      this.inDoubt = false;
+      this.disconnected = false;
       this.synced = true;
-      this.listedTick = this.#around.tick();
+      this.listedSequence = this.#context.sequence();
       if (this.refused) this.health = "starting";
     }
     consume(event, before);
-    if (event.type === "listEnded") this.#around.feedChanged(this, true);
+    if (event.type === "listEnded") this.#context.feedChanged(this, true);
     if (event.type === "health") this.setHealth(event.health, event.error);
   }
 
   setHealth(health: FeedHealth, error?: Error): void {
-    const { clock, report } = this.#around;
+    const { clock, report } = this.#context;
     this.#failingSince = health === "failing" ? this.#failingSince ?? clock.monotonic() : undefined;
     // An API server that is starting forbids everything, so that settles nothing.
-    if (health !== "forbidden") this.inDoubt = health === "failing";
+    if (health !== "forbidden") this.disconnected = health === "failing";
     if (health === "watching" || health === "unwatchable") this.polled = health === "unwatchable";
     if (health === this.health) return;
     this.health = health;
@@ -120,6 +120,6 @@ export class Feed {
         cost: "they are listed when needed, and every five minutes",
       });
     }
-    this.#around.feedChanged(this, false);
+    this.#context.feedChanged(this, false);
   }
 }

@@ -9,7 +9,7 @@ import { messageOf } from "../base/text.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy } from "../options/settings.ts";
 import type { WatchEvent } from "../watch/events.ts";
-import { Feed, type Surroundings } from "./feed.ts";
+import { type CacheContext, Feed } from "./feed.ts";
 
 export interface Namespace {
   readonly uid: string;
@@ -41,16 +41,16 @@ const differ = (a: Namespace | undefined, b: Namespace | undefined): boolean => 
 /** For a controller of the whole cluster. */
 export class WatchedNamespaces implements Namespaces {
   readonly feeds: readonly [Feed];
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #changed: (name: string) => void;
   readonly #known = new Map<string, Namespace>();
   #listed = new Map<string, Namespace>();
 
-  constructor(around: Surroundings, changed: (name: string) => void) {
-    const labelSelector = around.settings.namespaceSelector || undefined;
+  constructor(context: CacheContext, changed: (name: string) => void) {
+    const labelSelector = context.settings.namespaceSelector || undefined;
     const cost = labelSelector ? "no namespace is known to match --namespace-selector, so nothing rolls" : COST;
-    this.feeds = [new Feed({ resource: NAMESPACES, labelSelector, metadataOnly: true }, cost, around)];
-    this.#around = around;
+    this.feeds = [new Feed({ resource: NAMESPACES, labelSelector, metadataOnly: true }, cost, context)];
+    this.#context = context;
     this.#changed = changed;
   }
 
@@ -59,7 +59,7 @@ export class WatchedNamespaces implements Namespaces {
   }
 
   includes(name: string): boolean {
-    const { namespaceSelector, namespacesToIgnore } = this.#around.settings;
+    const { namespaceSelector, namespacesToIgnore } = this.#context.settings;
     return !namespacesToIgnore.includes(name) && (!namespaceSelector || this.#known.has(name));
   }
 
@@ -76,7 +76,7 @@ export class WatchedNamespaces implements Namespaces {
   }
 
   #read(object: KubeObject): Namespace {
-    const joins = this.#around.settings.namespaceSelector !== "" && this.feeds[0].synced;
+    const joins = this.#context.settings.namespaceSelector !== "" && this.feeds[0].synced;
     return read(
       object,
       this.get(object.metadata.name)?.selectedAt ?? (joins ? object.metadata.resourceVersion : BEFORE_ALL),
@@ -95,7 +95,7 @@ export class WatchedNamespaces implements Namespaces {
     if (event.type !== "applied" && event.type !== "deleted") return;
     const { name } = event.object.metadata;
     const happened = event.type === "deleted" ? "delete" : this.#known.has(name) ? "update" : "add";
-    this.#around.report({
+    this.#context.report({
       type: "observed",
       resource: "namespaces",
       event: happened,
@@ -121,7 +121,7 @@ const READ_AFTER_FAILURE_MS = 1000;
 /** For a controller of named namespaces. A Role can grant a GET of its own namespace, but no list or watch of it. */
 export class PolledNamespaces implements Namespaces {
   readonly feeds = [];
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #changed: (name: string) => void;
   readonly #confirmed: () => void;
   readonly #known = new Map<string, Namespace>();
@@ -129,11 +129,11 @@ export class PolledNamespaces implements Namespaces {
   readonly #failing = new Set<string>();
   readonly #alarms = new Map<string, AbortController>();
 
-  constructor(around: Surroundings, changed: (name: string) => void, confirmed: () => void) {
-    this.#around = around;
+  constructor(context: CacheContext, changed: (name: string) => void, confirmed: () => void) {
+    this.#context = context;
     this.#changed = changed;
     this.#confirmed = confirmed;
-    this.#unread = new Set(around.settings.namespaces);
+    this.#unread = new Set(context.settings.namespaces);
   }
 
   get(name: string): Namespace | undefined {
@@ -141,7 +141,7 @@ export class PolledNamespaces implements Namespaces {
   }
 
   includes(name: string): boolean {
-    return this.#around.settings.namespaces.includes(name);
+    return this.#context.settings.namespaces.includes(name);
   }
 
   isRead(name: string): boolean {
@@ -156,21 +156,21 @@ export class PolledNamespaces implements Namespaces {
   }
 
   run(): Promise<unknown> {
-    this.#around.signal.addEventListener("abort", () => this.#alarms.forEach((alarm) => alarm.abort()));
-    return Promise.all(this.#around.settings.namespaces.map((name) => this.#follow(name)));
+    this.#context.signal.addEventListener("abort", () => this.#alarms.forEach((alarm) => alarm.abort()));
+    return Promise.all(this.#context.settings.namespaces.map((name) => this.#follow(name)));
   }
 
   async #follow(name: string): Promise<void> {
-    while (!this.#around.signal.aborted) {
+    while (!this.#context.signal.aborted) {
       const alarm = new AbortController();
       this.#alarms.set(name, alarm);
-      await sleep(this.#around.clock, await this.#read(name), alarm.signal);
+      await sleep(this.#context.clock, await this.#read(name), alarm.signal);
     }
   }
 
   /** Resolves to the time until the next read. */
   async #read(name: string): Promise<number> {
-    const { api, signal, report } = this.#around;
+    const { api, signal, report } = this.#context;
     const wasOwed = this.#unread.has(name);
     const before = this.get(name);
     let nextInMs = READ_EVERY_MS;

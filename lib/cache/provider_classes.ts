@@ -4,9 +4,14 @@ import { isNewer, type Version } from "../api/resource_version.ts";
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import { type PodStatus, type ProviderClass, readPodStatus, rotate, withStatuses } from "../source/csi.ts";
 import type { Arrival } from "../source/history.ts";
-import { type Marks, NO_MARKS, readMarks, type Sight } from "../source/source.ts";
+import {
+  type CachedSource,
+  NO_SOURCE_ANNOTATIONS,
+  readSourceAnnotations,
+  type SourceAnnotations,
+} from "../source/source.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
-import { Feed, type Surroundings } from "./feed.ts";
+import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 import type { SourceCache, SourceUpdate } from "./sources.ts";
 
@@ -18,22 +23,22 @@ interface Named {
 export class ProviderClassCache implements SourceCache {
   readonly kind = "SecretProviderClass";
   readonly feeds: readonly [statuses: Feed, classes: Feed];
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #updated: (update: SourceUpdate) => void;
   readonly #classes = new Namespaced<ProviderClass>();
   #statuses = new Namespaced<PodStatus>();
   #listedStatuses = new Namespaced<PodStatus>();
   #hasListed = false;
-  #marks = new Namespaced<Marks>();
-  #listedMarks = new Namespaced<Marks>();
+  #sourceAnnotations = new Namespaced<SourceAnnotations>();
+  #listedMarks = new Namespaced<SourceAnnotations>();
 
-  constructor(statuses: Target, around: Surroundings, updated: (update: SourceUpdate) => void) {
+  constructor(statuses: Target, context: CacheContext, updated: (update: SourceUpdate) => void) {
     const classes = { ...statuses, resource: SOURCE_RESOURCES.SecretProviderClass, metadataOnly: true };
     this.feeds = [
-      new Feed(statuses, "rotations of CSI secrets roll nothing until it is granted", around),
-      new Feed(classes, "each class counts as having no annotations", around),
+      new Feed(statuses, "rotations of CSI secrets roll nothing until it is granted", context),
+      new Feed(classes, "each class counts as having no annotations", context),
     ];
-    this.#around = around;
+    this.#context = context;
     this.#updated = updated;
   }
 
@@ -42,11 +47,11 @@ export class ProviderClassCache implements SourceCache {
   }
 
   /** A class that no pod mounts is unknown rather than absent: nothing tells what it holds. */
-  sight(namespace: string, name: string): Sight | undefined {
+  getSource(namespace: string, name: string): CachedSource | undefined {
     const source = this.#classes.get(namespace, name)?.source;
-    const [{ version, listedTick }] = this.feeds;
-    const marks = this.#marks.get(namespace, name) ?? NO_MARKS;
-    return source && { source: { ...source, marks }, feedVersion: version, feedTick: listedTick };
+    const [{ version, listedSequence }] = this.feeds;
+    const sourceAnnotations = this.#sourceAnnotations.get(namespace, name) ?? NO_SOURCE_ANNOTATIONS;
+    return source && { source: { ...source, sourceAnnotations }, feedVersion: version, feedSequence: listedSequence };
   }
 
   names(namespace: string): Iterable<string> {
@@ -63,12 +68,12 @@ export class ProviderClassCache implements SourceCache {
 
   #takeClass(event: WatchEvent): void {
     if (event.type === "listStarted") this.#listedMarks = new Namespaced();
-    if (event.type === "listEnded") this.#marks = this.#listedMarks;
+    if (event.type === "listEnded") this.#sourceAnnotations = this.#listedMarks;
     if (!("object" in event)) return;
     const { namespace = "", name } = event.object.metadata;
-    const marks = event.type === "listed" ? this.#listedMarks : this.#marks;
-    if (event.type === "deleted") marks.delete(namespace, name);
-    else marks.set(namespace, name, readMarks(event.object, this.#around.settings));
+    const sourceAnnotations = event.type === "listed" ? this.#listedMarks : this.#sourceAnnotations;
+    if (event.type === "deleted") sourceAnnotations.delete(namespace, name);
+    else sourceAnnotations.set(namespace, name, readSourceAnnotations(event.object, this.#context.settings));
     if (event.type !== "listed") this.#tell({ namespace, name }, undefined, this.feeds[0].version);
   }
 
@@ -113,7 +118,8 @@ export class ProviderClassCache implements SourceCache {
   #rotate(from: PodStatus | undefined, to: PodStatus | undefined, by: Arrival["by"]): boolean {
     if (!from || !to) return false;
     const before = this.#classes.get(to.namespace, to.className);
-    const after = before && rotate(before, from, to, { by, tick: this.#around.tick(), at: this.#around.clock.now() });
+    const after = before &&
+      rotate(before, from, to, { by, sequence: this.#context.sequence(), at: this.#context.clock.now() });
     if (after) this.#classes.set(to.namespace, to.className, after);
     return after !== undefined;
   }
@@ -123,7 +129,7 @@ export class ProviderClassCache implements SourceCache {
       this.#classes.get(namespace, name),
       members,
       this.feeds[0].version,
-      this.#around.tick(),
+      this.#context.sequence(),
       !this.#hasListed,
     );
     if (after) this.#classes.set(namespace, name, after);

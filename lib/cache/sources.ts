@@ -3,10 +3,17 @@
 import { oldest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
 import type { Cancel } from "../base/clock.ts";
-import { type Arrival, succeed, vanish } from "../source/history.ts";
-import { type Cause, readSource, type Sight, type Source, type SourceKind, type SourceRef } from "../source/source.ts";
+import { applyDelete, applyUpdate, type Arrival } from "../source/history.ts";
+import {
+  type CachedSource,
+  type Cause,
+  readSource,
+  type Source,
+  type SourceKind,
+  type SourceRef,
+} from "../source/source.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
-import { Feed, type Surroundings } from "./feed.ts";
+import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 import { Tombstones } from "./tombstones.ts";
 
@@ -23,7 +30,7 @@ export interface SourceCache {
   /** The first is the one that brings the data. */
   readonly feeds: readonly [Feed, ...Feed[]];
   readonly size: number;
-  sight(namespace: string, name: string): Sight | undefined;
+  getSource(namespace: string, name: string): CachedSource | undefined;
   names(namespace: string): Iterable<string>;
   run(): Promise<unknown>;
 }
@@ -34,7 +41,7 @@ const REMEMBER_DELETED_MS = 10 * 60_000;
 export class DataCache implements SourceCache {
   readonly kind: "ConfigMap" | "Secret";
   readonly feeds: readonly [Feed];
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #updated: (update: SourceUpdate) => void;
   readonly #sources = new Namespaced<Source>();
   /** The list in progress. It takes effect all at once, so that what changed together rolls together. */
@@ -46,12 +53,12 @@ export class DataCache implements SourceCache {
   constructor(
     kind: "ConfigMap" | "Secret",
     target: Target,
-    around: Surroundings,
+    context: CacheContext,
     updated: (update: SourceUpdate) => void,
   ) {
     this.kind = kind;
-    this.feeds = [new Feed(target, `changes to these ${kind}s roll nothing until it is granted`, around)];
-    this.#around = around;
+    this.feeds = [new Feed(target, `changes to these ${kind}s roll nothing until it is granted`, context)];
+    this.#context = context;
     this.#updated = updated;
   }
 
@@ -59,11 +66,11 @@ export class DataCache implements SourceCache {
     return this.#sources.size - this.#expiries.size;
   }
 
-  sight(namespace: string, name: string): Sight | undefined {
+  getSource(namespace: string, name: string): CachedSource | undefined {
     const [feed] = this.feeds;
     const source = this.#sources.get(namespace, name);
     if (!feed.synced || (feed.refused && !source)) return undefined;
-    return { source, feedVersion: feed.version, feedTick: feed.listedTick };
+    return { source, feedVersion: feed.version, feedSequence: feed.listedSequence };
   }
 
   names(namespace: string): Iterable<string> {
@@ -89,7 +96,7 @@ export class DataCache implements SourceCache {
       case "deleted": {
         const { namespace = "", name, resourceVersion } = event.object.metadata;
         const previous = this.#sources.get(namespace, name);
-        if (previous && !previous.deleted) this.#updated(this.#bury(previous, resourceVersion, "watch"));
+        if (previous && !previous.deleted) this.#updated(this.#addTombstone(previous, resourceVersion, "watch"));
         this.#forgetExcess(namespace);
       }
     }
@@ -100,7 +107,7 @@ export class DataCache implements SourceCache {
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
     // A restored etcd gives versions out again, so an equal one is trusted no further than the digest.
-    const fresh = readSource(this.kind, object, this.#around.settings, this.#around.tick());
+    const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence());
     return isSame && cached.digest === fresh.digest ? cached : fresh;
   }
 
@@ -117,22 +124,22 @@ export class DataCache implements SourceCache {
       const previous = this.#sources.get(source.namespace, source.name);
       if (previous) gone.delete(previous);
       if (previous !== source) {
-        updates.push(this.#put({ ...source, dataTick: this.#around.tick() }, "list", oldest(before, version)));
+        updates.push(this.#put({ ...source, dataSequence: this.#context.sequence() }, "list", oldest(before, version)));
       }
     }
-    for (const source of gone) updates.push(this.#bury(source, version, "list"));
+    for (const source of gone) updates.push(this.#addTombstone(source, version, "list"));
     updates.forEach(this.#updated);
     for (const { namespace } of gone) this.#forgetExcess(namespace);
   }
 
-  #arrival(by: Arrival["by"], tick: number): Arrival {
-    return { by, tick, at: this.#around.clock.now() };
+  #arrival(by: Arrival["by"], sequence: number): Arrival {
+    return { by, sequence, at: this.#context.clock.now() };
   }
 
   #put(next: Source, by: Arrival["by"], before: Version): SourceUpdate {
     const previous = this.#sources.get(next.namespace, next.name);
-    if (previous?.deleted) this.#unbury(previous);
-    const source = succeed(previous, next, this.#arrival(by, next.dataTick), before);
+    if (previous?.deleted) this.#removeTombstone(previous);
+    const source = applyUpdate(previous, next, this.#arrival(by, next.dataSequence), before);
     this.#sources.set(source.namespace, source.name, source);
     const what = previous?.uid !== source.uid || previous.deleted
       ? "created"
@@ -142,22 +149,22 @@ export class DataCache implements SourceCache {
     return { source, what, baseline: previous?.version ?? before };
   }
 
-  #bury(previous: Source, version: Version, by: Arrival["by"]): SourceUpdate {
-    const source = vanish(previous, version, this.#arrival(by, this.#around.tick()));
+  #addTombstone(previous: Source, version: Version, by: Arrival["by"]): SourceUpdate {
+    const source = applyDelete(previous, version, this.#arrival(by, this.#context.sequence()));
     this.#sources.set(source.namespace, source.name, source);
     this.#tombstones.add(source);
-    this.#expiries.set(source, this.#around.clock.after(REMEMBER_DELETED_MS, () => this.#forget(source)));
+    this.#expiries.set(source, this.#context.clock.after(REMEMBER_DELETED_MS, () => this.#forget(source)));
     return { source, what: "deleted", baseline: previous.version };
   }
 
-  #unbury(source: Source): void {
+  #removeTombstone(source: Source): void {
     this.#expiries.get(source)?.();
     this.#expiries.delete(source);
     this.#tombstones.delete(source);
   }
 
   #forget(source: Source): void {
-    this.#unbury(source);
+    this.#removeTombstone(source);
     this.#sources.delete(source.namespace, source.name);
     this.#updated({ source, what: undefined, baseline: source.version });
   }

@@ -6,8 +6,9 @@ const MAX_BYTES_PER_NAMESPACE = 4_000_000;
 const BYTES_PER_SOURCE = 1000;
 const BYTES_PER_NAME = 300;
 
-function bytesOf({ keys, history, marks }: Source): number {
-  return BYTES_PER_SOURCE + keys.length + BYTES_PER_NAME * ((history?.keys.size ?? 0) + marks.allowedNamespaces.length);
+function bytesOf({ keys, history, sourceAnnotations }: Source): number {
+  return BYTES_PER_SOURCE + keys.length +
+    BYTES_PER_NAME * ((history?.keys.size ?? 0) + sourceAnnotations.allowedNamespaces.length);
 }
 
 export class Tombstones {

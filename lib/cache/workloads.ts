@@ -7,8 +7,8 @@ import { doubling, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
 import type { Kind } from "../workload/kinds.ts";
-import { baselineOf, isRunOfCronJob, readWorkload, type Sighting, type Workload } from "../workload/workload.ts";
-import { Feed, type Surroundings } from "./feed.ts";
+import { baselineOf, isRunOfCronJob, type ReadOrigin, readWorkload, type Workload } from "../workload/workload.ts";
+import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 
 export interface Cached {
@@ -16,14 +16,14 @@ export interface Cached {
   /** It has been there since this version at the earliest. */
   readonly since: Version;
   /** When this state arrived, when any state of it last did, and when the latest read of it began. */
-  stateTick: number;
-  seenTick: number;
-  readTick: number;
+  stateSequence: number;
+  seenSequence: number;
+  readSequence: number;
   seenAt: number;
 }
 
 export interface WorkloadListener {
-  workloadSeen(cached: Cached, sighting: Sighting): void;
+  workloadSeen(cached: Cached, origin: ReadOrigin): void;
   workloadGone(workload: Workload): void;
 }
 
@@ -33,20 +33,20 @@ const BETWEEN_LISTS_MS = 200;
 export class WorkloadCache {
   readonly kind: Kind;
   readonly feed: Feed;
-  readonly #around: Surroundings;
+  readonly #context: CacheContext;
   readonly #listener: WorkloadListener;
   readonly #cached = new Namespaced<Cached>();
-  #listStartTick = 0;
+  #listStartSequence = 0;
   /** The version of each namespace's last list of its own, until the feed has passed it. */
   readonly #listedAt = new Map<string, Version>();
   /** Namespaces that are owed a list, with those who wait for it. */
   readonly #wanted = new Map<string, PromiseWithResolvers<void>>();
   readonly #refreshing = new Set<string>();
 
-  constructor(kind: Kind, target: Target, around: Surroundings, listener: WorkloadListener) {
+  constructor(kind: Kind, target: Target, context: CacheContext, listener: WorkloadListener) {
     this.kind = kind;
-    this.feed = new Feed(target, "they are not rolled until it is granted", around);
-    this.#around = around;
+    this.feed = new Feed(target, "they are not rolled until it is granted", context);
+    this.#context = context;
     this.#listener = listener;
   }
 
@@ -67,10 +67,10 @@ export class WorkloadCache {
   }
 
   /** Takes in the reply to a request that began at `startTick`. */
-  absorb(object: KubeObject, startTick: number): void {
+  updateFromReply(object: KubeObject, startSequence: number): void {
     const cached = this.get(object.metadata.namespace ?? "", object.metadata.name);
     // The watch may have told of its deletion already, and would not do so again.
-    if (cached || this.feed.polled) this.#put(object, { by: "read", startTick, since: this.#since(object) });
+    if (cached || this.feed.polled) this.#put(object, { by: "read", startSequence, since: this.#since(object) });
   }
 
   /** The server says that it is gone. */
@@ -99,7 +99,7 @@ export class WorkloadCache {
   }
 
   async #keepFresh(namespace: string): Promise<void> {
-    const { clock, signal, report } = this.#around;
+    const { clock, signal, report } = this.#context;
     this.#refreshing.add(namespace);
     for (let failures = 0, waiting; !signal.aborted && (waiting = this.#wanted.get(namespace));) {
       this.#wanted.delete(namespace);
@@ -121,27 +121,27 @@ export class WorkloadCache {
   }
 
   #list(namespace: string): Promise<void> {
-    const startTick = this.#around.tick();
-    return this.#around.watcher.list({ resource: this.kind.resource, namespace }, (event) => {
-      if (event.type === "listed") this.#putListed(event.object, startTick);
+    const startSequence = this.#context.sequence();
+    return this.#context.watcher.list({ resource: this.kind.resource, namespace }, (event) => {
+      if (event.type === "listed") this.#putListed(event.object, startSequence);
       if (event.type !== "listEnded") return;
       this.#listedAt.set(namespace, event.version);
-      this.#sweep(startTick, namespace);
-    }, this.#around.signal);
+      this.#sweep(startSequence, namespace);
+    }, this.#context.signal);
   }
 
   #take(event: WatchEvent, before: Version): void {
     switch (event.type) {
       case "listStarted":
-        this.#listStartTick = this.#around.tick();
+        this.#listStartSequence = this.#context.sequence();
         return;
       case "listed":
-        return this.#putListed(event.object, this.#listStartTick);
+        return this.#putListed(event.object, this.#listStartSequence);
       case "listEnded":
         for (const [namespace, version] of this.#listedAt) {
           if (!isNewer(version, event.version) || isNewer(before, event.version)) this.#listedAt.delete(namespace);
         }
-        return this.#sweep(this.#listStartTick);
+        return this.#sweep(this.#listStartSequence);
       case "applied":
         return this.#put(event.object, { by: "watch" });
       case "deleted": {
@@ -156,45 +156,47 @@ export class WorkloadCache {
     return known.reduce<Version>((a, b) => newest(a, b ?? BEFORE_ALL), this.feed.version);
   }
 
-  #putListed(object: KubeObject, startTick: number): void {
-    this.#put(object, { by: "read", startTick, since: this.#since(object) });
+  #putListed(object: KubeObject, startSequence: number): void {
+    this.#put(object, { by: "read", startSequence, since: this.#since(object) });
   }
 
-  #put(object: KubeObject, sighting: Sighting): void {
+  #put(object: KubeObject, origin: ReadOrigin): void {
     const { namespace = "", name, uid, resourceVersion: version, generation = 0 } = object.metadata;
     let cached = this.get(namespace, name);
     if (isRunOfCronJob(this.kind, object)) return cached && this.#remove(cached);
 
     // A read shows all that had happened when it began. If it shows less than we knew by then, etcd was restored.
-    const outranks = sighting.by === "read" && sighting.startTick > (cached?.stateTick ?? 0);
+    const outranks = origin.by === "read" && origin.startSequence > (cached?.stateSequence ?? 0);
     const isNews = !cached || isNewer(version, cached.workload.version) ||
       (outranks && (version !== cached.workload.version || generation !== cached.workload.generation));
-    if (!isNews && sighting.by === "watch") return;
+    if (!isNews && origin.by === "watch") return;
     if (cached && isNews) {
       const { workload } = cached;
       const isRewound = !isNewer(version, workload.version) ||
         (uid === workload.uid && generation < workload.generation);
-      if (isRewound) this.#around.rewound();
+      if (isRewound) this.#context.rewound();
       if (isRewound || uid !== workload.uid) {
         this.#remove(cached);
         cached = undefined;
       }
     }
 
-    const workload = cached && !isNews ? cached.workload : readWorkload(this.kind, object, this.#around.settings);
-    const since = baselineOf(sighting, version);
-    cached ??= { workload, since, stateTick: 0, seenTick: 0, readTick: 0, seenAt: 0 };
+    const workload = cached && !isNews ? cached.workload : readWorkload(this.kind, object, this.#context.settings);
+    const since = baselineOf(origin, version);
+    cached ??= { workload, since, stateSequence: 0, seenSequence: 0, readSequence: 0, seenAt: 0 };
     cached.workload = workload;
-    cached.seenTick = this.#around.tick();
-    if (isNews) cached.stateTick = cached.seenTick;
-    cached.seenAt = this.#around.clock.monotonic();
-    if (sighting.by === "read") cached.readTick = Math.max(cached.readTick, sighting.startTick);
+    cached.seenSequence = this.#context.sequence();
+    if (isNews) cached.stateSequence = cached.seenSequence;
+    cached.seenAt = this.#context.clock.monotonic();
+    if (origin.by === "read") cached.readSequence = Math.max(cached.readSequence, origin.startSequence);
     this.#cached.set(namespace, workload.name, cached);
-    this.#listener.workloadSeen(cached, sighting);
+    this.#listener.workloadSeen(cached, origin);
   }
 
-  #sweep(startTick: number, namespace?: string): void {
-    for (const cached of [...this.#cached.values(namespace).filter(({ seenTick }) => seenTick < startTick)]) {
+  #sweep(startSequence: number, namespace?: string): void {
+    for (
+      const cached of [...this.#cached.values(namespace).filter(({ seenSequence }) => seenSequence < startSequence)]
+    ) {
       this.#remove(cached);
     }
   }

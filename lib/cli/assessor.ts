@@ -7,20 +7,20 @@ import { decide, staleReason } from "../decide/decide.ts";
 import type { Plan, Wait } from "../decide/plan.ts";
 import { rolloutOf } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
-import { judge, kindsWithPatterns, namedSources, type Verdict } from "../match/follow.ts";
+import { kindsWithPatterns, matchSource, namedSources, type Verdict } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
-import type { Known } from "../record/entry.ts";
-import { type Knowledge, whyInMemory } from "../record/state.ts";
+import type { SourceEntry } from "../record/entry.ts";
+import { whyInMemory, type WorkloadState } from "../record/state.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import { matchesPattern } from "../workload/pattern.ts";
 import { resumeAt } from "../workload/pause.ts";
 import type { Workload } from "../workload/workload.ts";
-import { reportedWait, type Testimony } from "./events.ts";
-import { byName, type FollowerReport, type SourceReport, type Standing, type WorkloadReport } from "./reports.ts";
+import { type ControllerEvent, reportedWait } from "./events.ts";
+import { byName, type FollowerReport, type SourceReport, type WorkloadReport, type WorkloadStatus } from "./reports.ts";
 import { whySourcesAreOff } from "./scope.ts";
-import type { Survey } from "./snapshot.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 const IN_MEMORY = {
   state: "state is memory",
@@ -31,14 +31,19 @@ const IN_MEMORY = {
 const NOT_RECORDED = "not recorded";
 const MAX_NAMED = 3;
 
-export function standing(state: Standing["state"], reason: string | null, detail: string, until?: number): Standing {
+export function standing(
+  state: WorkloadStatus["state"],
+  reason: string | null,
+  detail: string,
+  until?: number,
+): WorkloadStatus {
   return { state, reason, detail, until: until === undefined ? null : timestamp(until) };
 }
 
 /** The entry, owing a roll that this process has not seen the cause of. */
-function owing(known: Known | undefined, now: number): Known {
-  const last = { earliest: BEFORE_ALL, latest: BEFORE_ALL, tick: 0, at: now };
-  const debt = {
+function owing(entry: SourceEntry | undefined, now: number): SourceEntry {
+  const last = { earliest: BEFORE_ALL, latest: BEFORE_ALL, sequence: 0, at: now };
+  const pending = {
     what: "changed",
     since: now,
     data: "",
@@ -47,35 +52,35 @@ function owing(known: Known | undefined, now: number): Known {
     awaitsReturn: false,
     required: false,
   } as const;
-  return { version: BEFORE_ALL, ...known, stale: true, debt };
+  return { version: BEFORE_ALL, ...entry, stale: true, pending };
 }
 
-function missingHost({ argo, host, wishes }: Workload): string[] {
+function missingHost({ argo, templateOwner, followRules }: Workload): string[] {
   const ref = argo?.workloadRef;
-  return wishes && ref?.kind === "Deployment" && !host
+  return followRules && ref?.kind === "Deployment" && !templateOwner
     ? [`workloadRef names the Deployment ${quote(ref.name)}, which was not found`]
     : [];
 }
 
 /** Valid for as long as the survey does not change. */
 export class Assessor {
-  readonly #survey: Survey;
+  readonly #snapshot: Snapshot;
   readonly #tracker: Tracker;
   readonly #slots = new Slots();
   readonly #now: number;
 
-  constructor(survey: Survey) {
-    this.#survey = survey;
-    this.#tracker = survey.tracker;
-    this.#now = survey.tracker.now();
-    for (const knowledge of this.#tracker.all()) {
-      this.#slots.update(knowledge, rolloutOf(knowledge, this.#tracker.settings, this.#now).state);
+  constructor(snapshot: Snapshot) {
+    this.#snapshot = snapshot;
+    this.#tracker = snapshot.tracker;
+    this.#now = snapshot.tracker.now();
+    for (const state of this.#tracker.all()) {
+      this.#slots.update(state, rolloutOf(state, this.#tracker.settings, this.#now).state);
     }
   }
 
-  workload(cached: Workload, events: readonly Testimony[]): WorkloadReport {
-    const knowledge = this.#tracker.knowledgeOf(cached.uid);
-    const workload = knowledge?.workload ?? cached;
+  workload(cached: Workload, events: readonly ControllerEvent[]): WorkloadReport {
+    const state = this.#tracker.stateOf(cached.uid);
+    const workload = state?.workload ?? cached;
     const { kindName: kind, namespace, name } = workload;
     const sources = this.#candidates(workload).map((ref) => this.#source(workload, ref)).sort(byName);
     const inherited = this.#tracker.cluster.namespaces.get(namespace)?.problems ?? [];
@@ -83,10 +88,8 @@ export class Assessor {
       kind,
       namespace,
       name,
-      ...knowledge && workload.wishes
-        ? this.#standing(knowledge, sources, events)
-        : this.#withoutWishes(workload, events),
-      lastRoll: knowledge?.roll ? { at: timestamp(knowledge.roll.at), sources: knowledge.roll.sources } : null,
+      ...state && workload.followRules ? this.#standing(state, sources, events) : this.#withoutWishes(workload, events),
+      lastRoll: state?.roll ? { at: timestamp(state.roll.at), sources: state.roll.sources } : null,
       sources,
       mistakes: [
         ...workload.mistakes,
@@ -98,17 +101,17 @@ export class Assessor {
 
   /** None for a workload that has nothing to do with the source. */
   follower(cached: Workload, ref: SourceRef): FollowerReport | undefined {
-    const knowledge = this.#tracker.knowledgeOf(cached.uid);
-    const workload = knowledge?.workload ?? cached;
+    const state = this.#tracker.stateOf(cached.uid);
+    const workload = state?.workload ?? cached;
     if (workload.isSpare) return undefined;
     if (!this.#candidates(workload).some((other) => sourceId(other) === sourceId(ref))) return undefined;
     const { kindName: kind, namespace, name } = workload;
     const verdict = this.#verdict(workload, ref);
     const report = { kind, namespace, name, follows: verdict.follows, why: verdict.reason, reason: null, detail: "" };
-    if (!verdict.follows || !knowledge) return report;
+    if (!verdict.follows || !state) return report;
 
     const sources = new Map([[sourceId(ref, namespace), owing(undefined, this.#now)]]);
-    const { wait } = this.#plan({ ...knowledge, sources }, "as of now");
+    const { wait } = this.#plan({ ...state, sources }, "as of now");
     const detail = [this.#whichKeys(workload, ref, verdict), wait && this.#told(workload, wait)].filter(Boolean).join(
       "; ",
     );
@@ -125,12 +128,14 @@ export class Assessor {
       : "the controller has --hold, or hold in its live configuration";
   }
 
-  #withoutWishes({ kind, isSpare, uid }: Workload, events: readonly Testimony[]): Standing {
+  #withoutWishes({ kind, isSpare, uid }: Workload, events: readonly ControllerEvent[]): WorkloadStatus {
     if (isSpare) {
       const stray = events.findLast(({ reason }) => reason === "StraySpare");
       return standing("stale", "replacing", stray?.message ?? "it stands in for a Job that is being run again");
     }
-    const guest = this.#tracker.all().find(({ workload }) => workload.wishes && workload.host?.uid === uid)?.workload;
+    const guest = this.#tracker.all().find(({ workload }) =>
+      workload.followRules && workload.templateOwner?.uid === uid
+    )?.workload;
     if (guest) {
       return standing("unfollowed", "not-asked", `it holds the template of the Rollout ${guest.name}: explain that`);
     }
@@ -142,54 +147,60 @@ export class Assessor {
 
   /** Every source that the workload uses, names, matches or has a record of. */
   #candidates(workload: Workload): SourceRef[] {
-    const { namespace, template, wishes, uid } = workload;
-    const recorded = this.#tracker.knowledgeOf(uid)?.sources.keys() ?? [];
+    const { namespace, template, followRules, uid } = workload;
+    const recorded = this.#tracker.stateOf(uid)?.sources.keys() ?? [];
     const refs = [
       ...template.references.map(({ kind, name }) => ({ kind, namespace, name })),
       ...namedSources(workload),
       ...[...recorded].flatMap((id) => sourceRef(id, namespace) ?? []),
       ...kindsWithPatterns(workload).flatMap((kind) =>
         [...this.#tracker.sourceNames(kind, namespace)]
-          .filter((name) => wishes?.[kind].patterns.some((pattern) => matchesPattern(pattern, name)))
+          .filter((name) => followRules?.[kind].patterns.some((pattern) => matchesPattern(pattern, name)))
           .map((name) => ({ kind, namespace, name }))
       ),
     ];
     return [...new Map(refs.map((ref) => [sourceId(ref), ref])).values()];
   }
 
-  #entry({ uid, namespace }: Workload, ref: SourceRef): Known | undefined {
-    return this.#tracker.knowledgeOf(uid)?.sources.get(sourceId(ref, namespace));
+  #entry({ uid, namespace }: Workload, ref: SourceRef): SourceEntry | undefined {
+    return this.#tracker.stateOf(uid)?.sources.get(sourceId(ref, namespace));
   }
 
-  #verdict(workload: Workload, ref: SourceRef, marks = this.#tracker.sight(ref)?.source?.marks): Verdict {
+  #verdict(
+    workload: Workload,
+    ref: SourceRef,
+    sourceAnnotations = this.#tracker.getSource(ref)?.source?.sourceAnnotations,
+  ): Verdict {
     const { settings } = this.#tracker;
     const off = whySourcesAreOff(settings, ref.kind);
     if (off) return { follows: false, reason: off };
     const recorded = this.#entry(workload, ref) !== undefined;
-    return judge(workload, { ...ref, marks, recorded }, this.#tracker.policyOf(workload), settings);
+    return matchSource(workload, { ...ref, sourceAnnotations, recorded }, this.#tracker.policyOf(workload), settings);
   }
 
   #source(workload: Workload, ref: SourceRef): SourceReport {
     const { kind, namespace, name } = ref;
     const verdict = this.#verdict(workload, ref);
-    const known = this.#entry(workload, ref);
+    const entry = this.#entry(workload, ref);
     const report = (state: SourceReport["state"], detail: string, why = verdict.reason): SourceReport => (
-      { kind, namespace, name, state, why, detail, mistakes: this.#survey.mistakesOf(ref) }
+      { kind, namespace, name, state, why, detail, mistakes: this.#snapshot.mistakesOf(ref) }
     );
-    const unread = this.#survey.whyUnread(ref);
+    const unread = this.#snapshot.whyUnread(ref);
     if (!verdict.follows) {
       const willing = { ignore: false, match: true, allowedNamespaces: [workload.namespace] };
       const mayFollow = unread && this.#verdict(workload, ref, willing).follows;
       return mayFollow ? report("unknown", unread, "depends on the source's annotations") : report("unfollowed", "");
     }
-    if (known?.debt) return report("stale", known.debt.what === "changed" ? "changed" : `was ${known.debt.what}`);
-    if (known?.stale) return report("stale", "the record says so");
+    if (entry?.pending) {
+      return report("stale", entry.pending.what === "changed" ? "changed" : `was ${entry.pending.what}`);
+    }
+    if (entry?.stale) return report("stale", "the record says so");
     if (unread) return report("unknown", unread);
-    if (known?.ahead) return report("unknown", "it changed while it was read");
+    if (entry?.ahead) return report("unknown", "it changed while it was read");
 
-    const source = this.#tracker.sight(ref)?.source;
+    const source = this.#tracker.getSource(ref)?.source;
     if (source && !source.deleted) {
-      return known?.provisional
+      return entry?.provisional
         ? report("unknown", NOT_RECORDED)
         : report("current", this.#whichKeys(workload, ref, verdict));
     }
@@ -213,27 +224,31 @@ export class Assessor {
   }
 
   /** A wait for quiet runs from when the controller saw the change. For one in the past, that cannot be known here. */
-  #plan(knowledge: Knowledge, changed: "as of now" | "in the past"): Plan {
-    const policy = this.#tracker.policyOf(knowledge.workload);
+  #plan(state: WorkloadState, changed: "as of now" | "in the past"): Plan {
+    const policy = this.#tracker.policyOf(state.workload);
     return decide({
-      knowledge,
+      state,
       policy: changed === "in the past" ? { ...policy, debounceMs: 0, flapLimit: 0 } : policy,
       settings: this.#tracker.settings,
-      traffic: this.#slots.trafficFor(knowledge, this.#tracker.settings.maxRolloutsPerNamespace),
+      rollouts: this.#slots.rolloutsBeside(state, this.#tracker.settings.maxRolloutsPerNamespace),
       polled: false,
       deferred: {},
       now: this.#now,
     });
   }
 
-  #standing(knowledge: Knowledge, sources: readonly SourceReport[], events: readonly Testimony[]): Standing {
-    const { workload } = knowledge;
+  #standing(
+    state: WorkloadState,
+    sources: readonly SourceReport[],
+    events: readonly ControllerEvent[],
+  ): WorkloadStatus {
+    const { workload } = state;
     if (workload.terminating) return standing("unfollowed", "terminating", "it is being deleted");
-    const rollout = rolloutOf(knowledge, this.#tracker.settings, this.#now);
-    const found = this.#stale(knowledge, events) ?? this.#unknown(knowledge, sources, events);
+    const rollout = rolloutOf(state, this.#tracker.settings, this.#now);
+    const found = this.#stale(state, events) ?? this.#unknown(state, sources, events);
     if (found) return found;
     if (rollout.state === "failed") return standing("failed", null, "the rollout has failed or timed out");
-    const { pause } = knowledge.workload;
+    const { pause } = state.workload;
     if (pause?.ours) {
       return standing(
         "rolling",
@@ -248,28 +263,28 @@ export class Assessor {
       : standing("unfollowed", "no-sources", "its annotations select no source");
   }
 
-  #stale(knowledge: Knowledge, events: readonly Testimony[]): Standing | undefined {
+  #stale(state: WorkloadState, events: readonly ControllerEvent[]): WorkloadStatus | undefined {
     // The record can tell of a debt to a source that we may not read.
-    const entries = knowledge.sources.entries().map(([id, known]) =>
-      [id, known.stale && !known.debt && !known.ahead ? owing(known, this.#now) : known] as const
+    const entries = state.sources.entries().map(([id, entry]) =>
+      [id, entry.stale && !entry.pending && !entry.ahead ? owing(entry, this.#now) : entry] as const
     );
-    const plan = this.#plan({ ...knowledge, sources: new Map(entries) }, "in the past");
-    const reason = staleReason(knowledge, plan, rolloutOf(knowledge, this.#tracker.settings, this.#now));
+    const plan = this.#plan({ ...state, sources: new Map(entries) }, "in the past");
+    const reason = staleReason(state, plan, rolloutOf(state, this.#tracker.settings, this.#now));
     if (!reason) return undefined;
-    if (plan.wait) return standing("stale", reason, this.#told(knowledge.workload, plan.wait), plan.wait.until);
-    if (reason === "due") return reportedWait(events, knowledge.roll?.at ?? 0, this.#now) ?? this.#due(knowledge);
+    if (plan.wait) return standing("stale", reason, this.#told(state.workload, plan.wait), plan.wait.until);
+    if (reason === "due") return reportedWait(events, state.roll?.at ?? 0, this.#now) ?? this.#due(state);
     const evict = "set reroll.dev/reload-strategy: evict";
     const detail = reason === "evicting"
       ? "its outdated pods are being evicted"
       : reason === "reverted"
       ? `another writer took the roll back before it finished: restart it, or ${evict}`
-      : knowledge.workload.progress.paused
+      : state.workload.progress.paused
       ? "it was rolled, but is paused: resume it"
       : `it was rolled, but its update strategy replaces no pods: delete them, or ${evict}`;
     return standing("stale", reason, detail);
   }
 
-  #due({ workload }: Knowledge): Standing {
+  #due({ workload }: WorkloadState): WorkloadStatus {
     const { debounceMs } = this.#tracker.policyOf(workload);
     const quiet = debounceMs > 0
       ? ` after ${formatDuration(debounceMs)} of quiet, which only the controller times`
@@ -277,12 +292,16 @@ export class Assessor {
     return standing("stale", "due", `a roll is due${quiet}; if this lasts, check that the controller runs`);
   }
 
-  #unknown(knowledge: Knowledge, sources: readonly SourceReport[], events: readonly Testimony[]): Standing | undefined {
-    const { workload } = knowledge;
+  #unknown(
+    state: WorkloadState,
+    sources: readonly SourceReport[],
+    events: readonly ControllerEvent[],
+  ): WorkloadStatus | undefined {
+    const { workload } = state;
     const unknown = sources.filter(({ state }) => state === "unknown");
     const ids = someOf(unknown, MAX_NAMED, ({ kind, name }) => `${kind} ${name}`);
     if (unknown.some(({ detail }) => detail === NOT_RECORDED)) {
-      const inMemory = whyInMemory(knowledge, this.#tracker.policyOf(workload));
+      const inMemory = whyInMemory(state, this.#tracker.policyOf(workload));
       const why = inMemory
         ? IN_MEMORY[inMemory]
         : events.findLast(({ reason }) => reason === "RecordInMemory")?.message;
@@ -291,7 +310,7 @@ export class Assessor {
         : standing("unknown", "unrecorded", `the controller has not recorded ${ids} for it yet`);
     }
     if (unknown[0]) return standing("unknown", "unreadable", `${ids} could not be compared: ${unknown[0].detail}`);
-    const unread = kindsWithPatterns(workload).map((kind) => this.#survey.whyUnread({ ...workload, kind })).find(
+    const unread = kindsWithPatterns(workload).map((kind) => this.#snapshot.whyUnread({ ...workload, kind })).find(
       Boolean,
     );
     return unread ? standing("unknown", "unreadable", `its patterns could not be tried: ${unread}`) : undefined;

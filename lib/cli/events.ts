@@ -3,7 +3,7 @@ import { timestamp } from "../base/clock.ts";
 import { textAt } from "../base/json.ts";
 import { KINDS } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
-import type { Standing } from "./reports.ts";
+import type { WorkloadStatus } from "./reports.ts";
 import type { Session } from "./session.ts";
 
 const EVENTS = { group: "", version: "v1", plural: "events" };
@@ -14,16 +14,16 @@ function selectorFor({ kind, name, uid }: Workload): string {
 }
 
 /** The controller's Events in a namespace, or on one workload there, oldest first. */
-export async function eventsOf(session: Session, namespace: string, workload?: Workload): Promise<Testimony[]> {
+export async function eventsOf(session: Session, namespace: string, workload?: Workload): Promise<ControllerEvent[]> {
   const target = { resource: EVENTS, namespace, fieldSelector: workload && selectorFor(workload) };
-  const events = await session.list(target, testimonyOf);
+  const events = await session.list(target, readControllerEvent);
   if (!events) {
     session.notes.add(`You may not list events in ${namespace}, which tell of debouncing and failed writes.`);
   }
   return events?.filter((event) => event !== undefined).sort((a, b) => a.at - b.at) ?? [];
 }
 
-export interface Testimony {
+export interface ControllerEvent {
   /** Of the workload. */
   readonly uid: string;
   readonly at: number;
@@ -32,7 +32,7 @@ export interface Testimony {
 }
 
 /** None for another component's Event. */
-export function testimonyOf(event: KubeObject): Testimony | undefined {
+export function readControllerEvent(event: KubeObject): ControllerEvent | undefined {
   if (!/^(reroll$|reloader-)/.test(textAt(event, "source", "component") ?? "")) return undefined;
   return {
     uid: textAt(event, "involvedObject", "uid") ?? "",
@@ -43,7 +43,11 @@ export function testimonyOf(event: KubeObject): Testimony | undefined {
 }
 
 /** Why a roll that nothing in the cluster's state holds up has not been made. `events` has the oldest first. */
-export function reportedWait(events: readonly Testimony[], lastRollAt: number, now: number): Standing | undefined {
+export function reportedWait(
+  events: readonly ControllerEvent[],
+  lastRollAt: number,
+  now: number,
+): WorkloadStatus | undefined {
   const event = events.findLast(({ reason }) => reason === "Waiting" || reason === "ReloadFail");
   // An Event's time is in whole seconds.
   if (!event || event.at + 1000 <= lastRollAt) return undefined;

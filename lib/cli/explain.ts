@@ -9,18 +9,18 @@ import type { Kind } from "../workload/kinds.ts";
 import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { Assessor, standing } from "./assessor.ts";
-import { eventsOf, type Testimony } from "./events.ts";
+import { type ControllerEvent, eventsOf } from "./events.ts";
 import { type Coverage, coverageOf, findInstallations, whyOut } from "./installation.ts";
-import { CommandError, EXIT, type Line, type Outcome } from "./output.ts";
+import { CommandError, type CommandResult, EXIT, type Line } from "./output.ts";
 import { byName, type FollowerReport, nameOf, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "./scope.ts";
 import type { Session } from "./session.ts";
-import { Survey } from "./snapshot.ts";
+import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 
 const MAX_EVENTS = 5;
 
-export async function explain(session: Session, invocation: Invocation): Promise<Outcome> {
+export async function explain(session: Session, invocation: Invocation): Promise<CommandResult> {
   const installations = await findInstallations(session, invocation.controllerNamespace);
   const coverage = await coverageOf(session, installations, session.namespace);
   const [target, ...more] = parseTargets(invocation.operands, coverage.installation.settings);
@@ -33,7 +33,7 @@ export async function explain(session: Session, invocation: Invocation): Promise
   return { ...answer, exit: EXIT.ok, notes: [...session.notes] };
 }
 
-type Answer = Pick<Outcome, "json" | "lines">;
+type Answer = Pick<CommandResult, "json" | "lines">;
 
 async function explainWorkload(session: Session, coverage: Coverage, kind: Kind, name: string): Promise<Answer> {
   const { namespace } = session;
@@ -53,23 +53,23 @@ async function explainWorkload(session: Session, coverage: Coverage, kind: Kind,
     return workloadAnswer({ kind: kindName, namespace, name, ...state, lastRoll: null, sources: [], mistakes }, []);
   }
 
-  using survey = await Survey.take(session, installation, { namespaces: [namespace] });
+  using snapshot = await Snapshot.take(session, installation, { namespaces: [namespace] });
   const { plural } = kind.resource;
-  const workload = survey.tracker.cluster.workloads(namespace)
+  const workload = snapshot.tracker.cluster.workloads(namespace)
     .find(({ workload }) => workload.uid === object.metadata.uid)?.workload;
   if (!workload) {
-    throw new CommandError(survey.workloadGaps(namespace, [plural])[0] ?? `${quote(name)} was just deleted`);
+    throw new CommandError(snapshot.workloadGaps(namespace, [plural])[0] ?? `${quote(name)} was just deleted`);
   }
   const events = await eventsOf(session, namespace, workload);
   const own = events.filter(({ uid }) => uid === workload.uid);
-  return workloadAnswer(new Assessor(survey).workload(workload, own), events);
+  return workloadAnswer(new Assessor(snapshot).workload(workload, own), events);
 }
 
 function section(title: string, lines: readonly Line[]): Line[] {
   return lines.length === 0 ? [] : ["", `${title}:`, ...lines];
 }
 
-function workloadAnswer(workload: WorkloadReport, events: readonly Testimony[]): Answer {
+function workloadAnswer(workload: WorkloadReport, events: readonly ControllerEvent[]): Answer {
   const { state, reason, detail, until, lastRoll, sources, mistakes, namespace } = workload;
   const idOf = (source: SourceRef) => sourceId(source, namespace);
   const lines: Line[] = [
@@ -107,26 +107,26 @@ async function explainSource(session: Session, coverage: Coverage, kind: SourceK
   if (excluded) return sourceAnswer(ref, excluded, [], []);
 
   using stack = new DisposableStack();
-  const take = async (namespaces: string[]) => stack.use(await Survey.take(session, installation, { namespaces }));
-  let survey = await take([ref.namespace]);
-  const source = survey.tracker.sight(ref)?.source;
+  const take = async (namespaces: string[]) => stack.use(await Snapshot.take(session, installation, { namespaces }));
+  let snapshot = await take([ref.namespace]);
+  const source = snapshot.tracker.getSource(ref)?.source;
   const guests = [];
-  for (const guest of settings.wave ? source?.marks.allowedNamespaces.filter(Boolean) ?? [] : []) {
+  for (const guest of settings.wave ? source?.sourceAnnotations.allowedNamespaces.filter(Boolean) ?? [] : []) {
     if (guest !== ref.namespace && !await whyOut(session, installation, guest)) guests.push(guest);
   }
-  if (guests.length > 0) survey = await take([ref.namespace, ...guests]);
+  if (guests.length > 0) snapshot = await take([ref.namespace, ...guests]);
 
-  for (const gap of survey.workloadGaps()) session.notes.add(`Workloads may be missing: ${gap}.`);
-  const unread = survey.whyUnread(ref);
+  for (const gap of snapshot.workloadGaps()) session.notes.add(`Workloads may be missing: ${gap}.`);
+  const unread = snapshot.whyUnread(ref);
   if (unread) session.notes.add(`Its own annotations, and patterns that match it, were not looked at: ${unread}.`);
   const selector = settings.resourceLabelSelector;
   const absence = kind === "SecretProviderClass"
     ? "no pod mounts it"
     : `it does not exist${selector && `, or does not match --resource-label-selector=${selector}`}`;
-  const assessor = new Assessor(survey);
-  const followers = [...survey.tracker.cluster.workloads()]
+  const assessor = new Assessor(snapshot);
+  const followers = [...snapshot.tracker.cluster.workloads()]
     .flatMap(({ workload }) => assessor.follower(workload, ref) ?? []).sort(byName);
-  return sourceAnswer(ref, source || unread ? "" : absence, survey.mistakesOf(ref), followers);
+  return sourceAnswer(ref, source || unread ? "" : absence, snapshot.mistakesOf(ref), followers);
 }
 
 function sourceAnswer(

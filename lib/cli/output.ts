@@ -65,7 +65,7 @@ export type Cell = string | { readonly text: string; readonly tone: Tone };
 /** A line, or a row. Rows that follow each other are aligned as a table. */
 export type Line = string | readonly Cell[];
 
-export interface Outcome {
+export interface CommandResult {
   readonly exit: number;
   readonly json: object;
   readonly lines: readonly Line[];

@@ -17,7 +17,7 @@ export interface SourceReport extends SourceRef {
   readonly mistakes: readonly string[];
 }
 
-export interface Standing {
+export interface WorkloadStatus {
   readonly state: "current" | "rolling" | "failed" | "stale" | "unknown" | "unfollowed";
   /** A word for why it is stale, unknown or unfollowed. */
   readonly reason: string | null;
@@ -25,7 +25,7 @@ export interface Standing {
   readonly until: string | null;
 }
 
-export interface WorkloadReport extends ObjectName, Standing {
+export interface WorkloadReport extends ObjectName, WorkloadStatus {
   readonly lastRoll: { readonly at: string; readonly sources: readonly string[] } | null;
   readonly sources: readonly SourceReport[];
   readonly mistakes: readonly string[];

@@ -6,11 +6,11 @@ import { type Invocation, parseArguments, usage } from "./arguments.ts";
 import { doctor } from "./doctor/doctor.ts";
 import { doctorFiles } from "./doctor/files.ts";
 import { explain } from "./explain.ts";
-import { EXIT, type Outcome, renderJson, renderText } from "./output.ts";
+import { type CommandResult, EXIT, renderJson, renderText } from "./output.ts";
 import { Session } from "./session.ts";
 import { status } from "./status.ts";
 
-async function perform(invocation: Invocation): Promise<Outcome> {
+async function perform(invocation: Invocation): Promise<CommandResult> {
   if (invocation.files.length > 0) return doctorFiles(invocation);
   using session = await Session.open(invocation);
   return await { explain, status, doctor }[invocation.command](session, invocation);

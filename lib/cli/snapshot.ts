@@ -36,7 +36,7 @@ function listingOnce(watcher: Watcher): Watcher["watch"] {
     });
 }
 
-export interface SurveyOptions {
+export interface SnapshotOptions {
   /** None for the controller's whole scope. */
   readonly namespaces?: readonly string[] | undefined;
   /** Keeps watching. */
@@ -45,7 +45,7 @@ export interface SurveyOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export class Survey implements Disposable {
+export class Snapshot implements Disposable {
   readonly tracker: Tracker;
   readonly #stop = new AbortController();
   readonly #forbidden = new Set<Target>();
@@ -75,21 +75,21 @@ export class Survey implements Disposable {
   }
 
   /** Resolves once everything has been listed, and with it each namespace that a workload takes a source from. */
-  static async take(session: Session, installation: Installation, options: SurveyOptions): Promise<Survey> {
+  static async take(session: Session, installation: Installation, options: SnapshotOptions): Promise<Snapshot> {
     const { namespaces, live = false, signal } = options;
     const narrowed = namespaces && { namespaces, namespacesToIgnore: [], namespaceSelector: "" };
-    const survey = new Survey(session, { ...installation.settings, ...narrowed }, live);
-    await survey.#synced(signal);
-    if (!namespaces) return survey;
+    const snapshot = new Snapshot(session, { ...installation.settings, ...narrowed }, live);
+    await snapshot.#synced(signal);
+    if (!namespaces) return snapshot;
 
-    const homes = survey.tracker.all().flatMap(({ workload }) => namedSources(workload)).map((ref) => ref.namespace);
+    const homes = snapshot.tracker.all().flatMap(({ workload }) => namedSources(workload)).map((ref) => ref.namespace);
     const foreign = [];
     for (const name of new Set(homes).difference(new Set(namespaces))) {
       if (!await whyOut(session, installation, name)) foreign.push(name);
     }
-    if (foreign.length === 0) return survey;
-    survey[Symbol.dispose]();
-    return Survey.take(session, installation, { ...options, namespaces: [...namespaces, ...foreign] });
+    if (foreign.length === 0) return snapshot;
+    snapshot[Symbol.dispose]();
+    return Snapshot.take(session, installation, { ...options, namespaces: [...namespaces, ...foreign] });
   }
 
   /** Why the sources of this kind and namespace are not known, if they are not. */
@@ -151,8 +151,8 @@ export class Survey implements Disposable {
   async #synced(signal: AbortSignal | undefined): Promise<void> {
     const { cluster, settings } = this.tracker;
     const scopes = settings.namespaces.length > 0 ? settings.namespaces : [""];
-    const isIn = (namespace: string) => cluster.sourcesAreIn(namespace) && cluster.namespaces.isRead(namespace);
-    while (!(cluster.workloadsAreIn() && scopes.every(isIn) && this.tracker.isCaughtUp)) {
+    const isIn = (namespace: string) => cluster.sourcesSynced(namespace) && cluster.namespaces.isRead(namespace);
+    while (!(cluster.workloadsSynced() && scopes.every(isIn) && this.tracker.isCaughtUp)) {
       const failure = this.#failure ?? this.#failing.entries().find(([{ resource }]) => resource.group === "")?.[1];
       if (signal ? signal.aborted : failure) {
         this[Symbol.dispose]();

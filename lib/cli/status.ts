@@ -9,13 +9,13 @@ import { isSpareOf } from "../workload/spare.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { Assessor } from "./assessor.ts";
-import { eventsOf, type Testimony } from "./events.ts";
+import { type ControllerEvent, eventsOf } from "./events.ts";
 import { coverageOf, findInstallations, type Installation } from "./installation.ts";
-import { CommandError, counted, EXIT, type Line, type Outcome } from "./output.ts";
+import { CommandError, type CommandResult, counted, EXIT, type Line } from "./output.ts";
 import { byName, toned, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff } from "./scope.ts";
 import type { Session } from "./session.ts";
-import { Survey } from "./snapshot.ts";
+import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 
 /** The watches keep the caches current. This is only how often they are looked at. */
@@ -25,25 +25,25 @@ const EVENTS_FRESH_MS = 5000;
 
 /** Some workloads, as one controller sees them. */
 interface View {
-  readonly survey: Survey;
+  readonly snapshot: Snapshot;
   workloads(): Workload[] | Promise<Workload[]>;
   /** Each reason that some may be missing. */
   gaps(): string[];
 }
 
-export async function status(session: Session, invocation: Invocation): Promise<Outcome> {
+export async function status(session: Session, invocation: Invocation): Promise<CommandResult> {
   const { waitMs, allNamespaces, operands } = invocation;
   if (allNamespaces && operands.length > 0) throw new CommandError("a workload cannot be named with --all-namespaces");
   const deadline = waitMs === undefined ? undefined : AbortSignal.timeout(Math.ceil(Math.min(waitMs, 2 ** 31 - 1)));
   const installations = await findInstallations(session, invocation.controllerNamespace);
   using stack = new DisposableStack();
   const take = async (installation: Installation, namespaces?: string[]) =>
-    stack.use(await Survey.take(session, installation, { namespaces, live: Boolean(deadline), signal: deadline }));
+    stack.use(await Snapshot.take(session, installation, { namespaces, live: Boolean(deadline), signal: deadline }));
 
   const views = allNamespaces
     ? await viewsOfCluster(session, installations, take)
     : [await viewOfNamespace(session, installations, operands, take)];
-  const look = looker(session, views, operands.length > 0);
+  const look = statusReader(session, views, operands.length > 0);
   let workloads = await look();
   while (deadline && !deadline.aborted && workloads.some(isPending)) {
     await sleep(systemClock, LOOK_EVERY_MS, deadline);
@@ -71,10 +71,10 @@ function isPending({ state, reason }: WorkloadReport): boolean {
   return state === "stale" || reason === "unrecorded";
 }
 
-type Take = (installation: Installation, namespaces?: string[]) => Promise<Survey>;
+type Take = (installation: Installation, namespaces?: string[]) => Promise<Snapshot>;
 
-function workloadsOf(survey: Survey, namespace?: string): Workload[] {
-  return [...survey.tracker.cluster.workloads(namespace).map(({ workload }) => workload)];
+function workloadsOf(snapshot: Snapshot, namespace?: string): Workload[] {
+  return [...snapshot.tracker.cluster.workloads(namespace).map(({ workload }) => workload)];
 }
 
 async function viewOfNamespace(
@@ -94,39 +94,47 @@ async function viewOfNamespace(
     if (off) throw new CommandError(off);
     return target;
   });
-  const survey = await take(installation, [namespace]);
+  const snapshot = await take(installation, [namespace]);
   if (targets.length === 0) {
-    return { survey, workloads: () => workloadsOf(survey, namespace), gaps: () => survey.workloadGaps(namespace) };
+    return {
+      snapshot,
+      workloads: () => workloadsOf(snapshot, namespace),
+      gaps: () => snapshot.workloadGaps(namespace),
+    };
   }
   const named = targets.map(({ kind: { resource }, name }) => () => {
-    const found = workloadsOf(survey, namespace)
+    const found = workloadsOf(snapshot, namespace)
       .find((workload) => workload.name === name && resourceName(workload.kind.resource) === resourceName(resource));
     // While a Job is replaced, it is gone or going, and its spare tells how things stand.
     const spare = resource === KINDS.Job.resource && (!found || found.terminating) &&
-      workloadsOf(survey, namespace).find((other) => other.isSpare && isSpareOf(other.name, name));
+      workloadsOf(snapshot, namespace).find((other) => other.isSpare && isSpareOf(other.name, name));
     const present = spare || found;
     if (present) return present;
-    const [gap] = survey.workloadGaps(namespace, [resource.plural]);
+    const [gap] = snapshot.workloadGaps(namespace, [resource.plural]);
     throw new CommandError(gap ?? `${resource.plural} ${quote(name)} not found in the namespace ${namespace}`);
   });
   const plurals = targets.map(({ kind }) => kind.resource.plural);
-  return { survey, workloads: () => named.map((find) => find()), gaps: () => survey.workloadGaps(namespace, plurals) };
+  return {
+    snapshot,
+    workloads: () => named.map((find) => find()),
+    gaps: () => snapshot.workloadGaps(namespace, plurals),
+  };
 }
 
 async function viewsOfCluster(session: Session, installations: readonly Installation[], take: Take): Promise<View[]> {
   const views: View[] = [];
   for (const installation of installations) {
-    const survey = await take(installation);
+    const snapshot = await take(installation);
     const workloads = async () => {
       const covered = [];
-      for (const [namespace, found] of Map.groupBy(workloadsOf(survey), (workload) => workload.namespace)) {
-        if (!survey.tracker.cluster.namespaces.includes(namespace) || installation.settings.webhookUrl) continue;
+      for (const [namespace, found] of Map.groupBy(workloadsOf(snapshot), (workload) => workload.namespace)) {
+        if (!snapshot.tracker.cluster.namespaces.includes(namespace) || installation.settings.webhookUrl) continue;
         const owner = installations.length > 1 ? await coverageOf(session, installations, namespace) : { installation };
         if (owner.installation === installation) covered.push(found);
       }
       return covered.flat();
     };
-    views.push({ survey, workloads, gaps: () => survey.workloadGaps() });
+    views.push({ snapshot, workloads, gaps: () => snapshot.workloadGaps() });
   }
   // Someone who may not list the whole cluster still gets their own namespace.
   const isShutOut = views.some((view) => view.gaps().some((gap) => gap.endsWith("all namespaces")));
@@ -136,9 +144,9 @@ async function viewsOfCluster(session: Session, installations: readonly Installa
   return views;
 }
 
-function looker(session: Session, views: readonly View[], showsAll: boolean): () => Promise<WorkloadReport[]> {
-  const events = new Map<string, { at: number; byUid: Map<string, Testimony[]> }>();
-  async function eventsOn({ namespace, uid }: Workload): Promise<Testimony[]> {
+function statusReader(session: Session, views: readonly View[], showsAll: boolean): () => Promise<WorkloadReport[]> {
+  const events = new Map<string, { at: number; byUid: Map<string, ControllerEvent[]> }>();
+  async function eventsOn({ namespace, uid }: Workload): Promise<ControllerEvent[]> {
     if (systemClock.monotonic() - (events.get(namespace)?.at ?? -Infinity) > EVENTS_FRESH_MS) {
       const byUid = Map.groupBy(await eventsOf(session, namespace), (event) => event.uid);
       events.set(namespace, { at: systemClock.monotonic(), byUid });
@@ -147,10 +155,10 @@ function looker(session: Session, views: readonly View[], showsAll: boolean): ()
   }
   return async () => {
     const reports = new Map<string, WorkloadReport>();
-    for (const { survey, workloads } of views) {
+    for (const { snapshot, workloads } of views) {
       const found = await workloads();
-      const assessor = new Assessor(survey);
-      for (const workload of found.filter(({ wishes, isSpare }) => wishes || isSpare || showsAll)) {
+      const assessor = new Assessor(snapshot);
+      for (const workload of found.filter(({ followRules, isSpare }) => followRules || isSpare || showsAll)) {
         let report = assessor.workload(workload, []);
         if (["due", "unrecorded", "replacing"].includes(report.reason ?? "")) {
           report = assessor.workload(workload, await eventsOn(workload));

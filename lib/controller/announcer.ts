@@ -9,10 +9,10 @@ import { namedSources } from "../match/follow.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
 import { changesOf, hasUntriedSources } from "../record/sources.ts";
-import { debtsOf, type Knowledge, whyInMemory } from "../record/state.ts";
-import { ALLOW_NAMESPACES_ANNOTATION, type Marks, MAX_ALLOWED_NAMESPACES } from "../source/source.ts";
+import { pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
+import { ALLOW_NAMESPACES_ANNOTATION, MAX_ALLOWED_NAMESPACES, type SourceAnnotations } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
-import { RECORD_ANNOTATION, subjectOf } from "../workload/workload.ts";
+import { RECORD_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { limitsPassed } from "./warnings.ts";
 
 export interface Conditions {
@@ -46,7 +46,7 @@ export class Announcer {
   readonly #tracker: Tracker;
   readonly #report: Report;
   readonly #toldNamespaces = new WeakSet<Namespace>();
-  readonly #toldMarks = new WeakSet<Marks>();
+  readonly #toldMarks = new WeakSet<SourceAnnotations>();
 
   constructor(tracker: Tracker, report: Report) {
     this.#tracker = tracker;
@@ -54,39 +54,39 @@ export class Announcer {
   }
 
   /** `told` is what the last call for this workload returned. */
-  announce(knowledge: Knowledge, conditions: Conditions, told: readonly string[]): readonly string[] {
-    const workload = subjectOf(knowledge.workload);
+  announce(state: WorkloadState, conditions: Conditions, told: readonly string[]): readonly string[] {
+    const workload = referenceOf(state.workload);
     const standing: string[] = [];
     const isNew = (key: string) => standing.push(key) && !told.includes(key);
-    for (const [reason, message] of this.#warnings(knowledge, conditions)) {
-      if (isNew(message)) this.#report({ type: "warning", workload, reason, message });
+    for (const [reason, message] of this.#warnings(state, conditions)) {
+      if (isNew(message)) this.#report({ type: "warning", object: workload, reason, message });
     }
     const { wait, rollout } = conditions;
     // At start, a rollout that finished long ago looks timed out if a pod happens to be unavailable.
     const sawItStart = told.includes(PROGRESSING);
     if (rollout.state === "progressing" || (rollout.state === "failed" && sawItStart)) standing.push(PROGRESSING);
-    if (rollout.state === "failed" && (sawItStart || knowledge.workload.progress.failed) && isNew(FAILED)) {
-      this.#report({ type: "warning", workload, reason: "RolloutFailed", message: FAILED });
+    if (rollout.state === "failed" && (sawItStart || state.workload.progress.failed) && isNew(FAILED)) {
+      this.#report({ type: "warning", object: workload, reason: "RolloutFailed", message: FAILED });
     }
     if (!wait || UNTOLD_WAITS.includes(wait.reason)) {
       // A roll that is tried and must wait again, as when another took the free slot, is still in the same wait.
-      if (debtsOf(knowledge).length > 0) standing.push(...told.filter((key) => key.startsWith(WAIT_KEY_PREFIX)));
+      if (pendingChanges(state).length > 0) standing.push(...told.filter((key) => key.startsWith(WAIT_KEY_PREFIX)));
     } else if (isNew(keyOf(wait))) {
-      const causes = changesOf(knowledge, this.#tracker).map(({ cause }) => cause);
-      this.#report({ type: "waiting", workload, causes, reason: wait.reason, detail: describe(wait) });
+      const causes = changesOf(state, this.#tracker).map(({ cause }) => cause);
+      this.#report({ type: "waiting", object: workload, causes, reason: wait.reason, detail: describe(wait) });
     }
     this.#announceNamespace(workload.namespace);
-    if (this.#tracker.settings.wave) this.#announceFullLists(knowledge);
+    if (this.#tracker.settings.wave) this.#announceFullLists(state);
     return compact(standing);
   }
 
-  *#warnings(knowledge: Knowledge, { wait, rollout, refusal }: Conditions): Generator<Warning> {
-    for (const mistake of knowledge.workload.mistakes) yield ["InvalidAnnotation", mistake];
-    if (knowledge.annotation === "unreadable") {
+  *#warnings(state: WorkloadState, { wait, rollout, refusal }: Conditions): Generator<Warning> {
+    for (const mistake of state.workload.mistakes) yield ["InvalidAnnotation", mistake];
+    if (state.annotation === "unreadable") {
       yield ["UnreadableRecord", `${RECORD_ANNOTATION} cannot be read, and counts as no record`];
     }
 
-    const inMemory = whyInMemory(knowledge, this.#tracker.policyOf(knowledge.workload));
+    const inMemory = whyInMemory(state, this.#tracker.policyOf(state.workload));
     if (inMemory === "newer") {
       yield [
         "RecordInMemory",
@@ -96,10 +96,10 @@ export class Announcer {
     if (inMemory === "size") {
       yield ["RecordInMemory", `More than ${MAX_STORED_SOURCES} sources are too many to record, ${NO_CATCHING_UP}`];
     }
-    if (hasUntriedSources(knowledge)) {
+    if (hasUntriedSources(state)) {
       yield ["TooCostly", `Its patterns are too costly to try on every source of the namespace, ${NO_CATCHING_UP}`];
     }
-    for (const message of limitsPassed(knowledge, this.#tracker)) yield ["PastLimit", message];
+    for (const message of limitsPassed(state, this.#tracker)) yield ["PastLimit", message];
     if (refusal) yield ["RecordInMemory", `The record cannot be saved, ${NO_CATCHING_UP}: ${refusal}`];
 
     if (wait?.reason === "flapping") {
@@ -109,12 +109,15 @@ export class Announcer {
       ];
     }
     if (wait?.reason === "suspended") yield ["Suspended", `No run was started: ${wait.detail}`];
-    const host = knowledge.workload.argo?.workloadRef;
-    if (host?.kind === "Deployment" && knowledge.workload.wishes && !knowledge.workload.host) {
-      yield ["InvalidAnnotation", `workloadRef names the Deployment ${quote(host.name)}, which reroll cannot see`];
+    const templateOwner = state.workload.argo?.workloadRef;
+    if (templateOwner?.kind === "Deployment" && state.workload.followRules && !state.workload.templateOwner) {
+      yield [
+        "InvalidAnnotation",
+        `workloadRef names the Deployment ${quote(templateOwner.name)}, which reroll cannot see`,
+      ];
     }
     if (rollout.state === "stale-pods") {
-      const why = knowledge.workload.progress.paused
+      const why = state.workload.progress.paused
         ? "it is paused: resume it"
         : "its update strategy replaces no pods: delete them, or set reroll.dev/reload-strategy: evict";
       yield ["StalePods", `The template has changed, but the pods keep the old data, as ${why}`];
@@ -122,15 +125,15 @@ export class Announcer {
   }
 
   /** Told to the source: to a workload that it does not admit, a Warning would show that the source exists. */
-  #announceFullLists({ workload }: Knowledge): void {
+  #announceFullLists({ workload }: WorkloadState): void {
     for (const ref of namedSources(workload)) {
-      const source = ref.namespace === workload.namespace ? undefined : this.#tracker.sight(ref)?.source;
-      if (source?.marks.allowedNamespaces.length !== MAX_ALLOWED_NAMESPACES) continue;
-      if (source.deleted || this.#toldMarks.has(source.marks)) continue;
-      this.#toldMarks.add(source.marks);
+      const source = ref.namespace === workload.namespace ? undefined : this.#tracker.getSource(ref)?.source;
+      if (source?.sourceAnnotations.allowedNamespaces.length !== MAX_ALLOWED_NAMESPACES) continue;
+      if (source.deleted || this.#toldMarks.has(source.sourceAnnotations)) continue;
+      this.#toldMarks.add(source.sourceAnnotations);
       const message = `Only the first ${MAX_ALLOWED_NAMESPACES} items of ${ALLOW_NAMESPACES_ANNOTATION} count`;
       const subject = { apiVersion: "v1", ...ref, uid: source.uid };
-      this.#report({ type: "warning", workload: subject, reason: "PastLimit", message });
+      this.#report({ type: "warning", object: subject, reason: "PastLimit", message });
     }
   }
 
@@ -140,7 +143,7 @@ export class Announcer {
     this.#toldNamespaces.add(namespace);
     const workload = { apiVersion: "v1", kind: "Namespace", namespace: name, name, uid: namespace.uid };
     for (const message of namespace.problems) {
-      this.#report({ type: "warning", workload, reason: "InvalidAnnotation", message });
+      this.#report({ type: "warning", object: workload, reason: "InvalidAnnotation", message });
     }
   }
 }

@@ -12,11 +12,11 @@ import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
-import { debtsOf, type Finding, type Knowledge, noticeOf, whyInMemory } from "../record/state.ts";
+import { type ExternalChange, noticeOf, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
 import { Backlog } from "../tracker/backlog.ts";
 import { type Failed, reportingTo } from "../tracker/faults.ts";
 import { Tracker } from "../tracker/tracker.ts";
-import { subjectOf } from "../workload/workload.ts";
+import { referenceOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
 import { countsRollouts, FRESH_ENOUGH_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
@@ -25,21 +25,20 @@ import { evictNext } from "./steps/evict.ts";
 import { finishReplacing } from "./steps/replace.ts";
 import { roll } from "./steps/roll.ts";
 import { save } from "./steps/save.ts";
-import { type Outcome, Step } from "./steps/step.ts";
+import { Step, type StepResult } from "./steps/step.ts";
 import { verify } from "./steps/verify.ts";
 import { tellOf } from "./warnings.ts";
-import { Slate } from "./work_state.ts";
+import { WorkState } from "./work_state.ts";
 
 /** The actions that take requests. */
-const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<Outcome> }>> = {
+const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<StepResult> }>> = {
   roll: { lane: "rolls", perform: roll },
   verify: { lane: "rolls", perform: verify },
   evict: { lane: "rolls", perform: evictNext },
   replace: { lane: "rolls", perform: finishReplacing },
   resume: {
     lane: "rolls",
-    perform: (step) =>
-      step.patch(step.knowledge.workload, resumeRequest(step.knowledge.workload, step.tracker.settings)),
+    perform: (step) => step.patch(step.state.workload, resumeRequest(step.state.workload, step.tracker.settings)),
   },
   save: { lane: "saves", perform: save },
 };
@@ -52,13 +51,13 @@ export class Controller implements Role {
   readonly #tracker: Tracker;
   readonly #announcer: Announcer;
   readonly #slots = new Slots();
-  readonly #slates = new Map<Knowledge, Slate>();
-  readonly #touched: Backlog<Knowledge>;
-  readonly #queue: Queue<Knowledge>;
+  readonly #workStates = new Map<WorkloadState, WorkState>();
+  readonly #touched: Backlog<WorkloadState>;
+  readonly #queue: Queue<WorkloadState>;
   /** Rolls that wait for a slot or are halted, in the order in which they began to. */
-  readonly #blocked = new Set<Knowledge>();
+  readonly #blocked = new Set<WorkloadState>();
   /** Workloads that were touched before their namespace's caches had synced. */
-  readonly #early = new Set<Knowledge>();
+  readonly #early = new Set<WorkloadState>();
   /** Aborts the requests of a term as leader when it ends without warning. */
   #term = new AbortController();
   #stopping = false;
@@ -66,17 +65,17 @@ export class Controller implements Role {
   constructor(parts: ClusterParts) {
     this.#parts = parts;
     this.#tracker = new Tracker(parts, {
-      touched: (knowledge, findings) => this.#touch(knowledge, findings),
-      dropped: (knowledge) => this.#drop(knowledge),
+      touched: (state, externalChanges) => this.#touch(state, externalChanges),
+      dropped: (state) => this.#drop(state),
       unblocked: () => this.#wake(this.#early),
     });
-    const failed: Failed<Knowledge> = reportingTo(parts.report);
+    const failed: Failed<WorkloadState> = reportingTo(parts.report);
     this.#announcer = new Announcer(this.#tracker, parts.report);
-    this.#touched = new Backlog(parts.clock, (knowledge) => this.#evaluate(knowledge), undefined, failed);
+    this.#touched = new Backlog(parts.clock, (state) => this.#evaluate(state), undefined, failed);
     this.#queue = new Queue(
       parts.clock,
       (...turn) => this.#work(...turn),
-      (knowledge) => this.#touch(knowledge),
+      (state) => this.#touch(state),
       failed,
     );
   }
@@ -84,13 +83,13 @@ export class Controller implements Role {
   async run(): Promise<void> {
     await this.#tracker.cluster.run();
     this.#touched.stop();
-    for (const { timer } of this.#slates.values()) timer?.();
+    for (const { timer } of this.#workStates.values()) timer?.();
   }
 
   lead(): void {
     this.#tracker.leading = true;
     this.#term = new AbortController();
-    this.#wake(this.#slates.keys());
+    this.#wake(this.#workStates.keys());
   }
 
   standBy(): void {
@@ -105,8 +104,8 @@ export class Controller implements Role {
   }
 
   otherLeaderRenewed(): void {
-    for (const [knowledge, { reason }] of this.#slates) {
-      if (reason === "due" && presumeDelivered(knowledge, this.#tracker)) this.#touch(knowledge);
+    for (const [state, { reason }] of this.#workStates) {
+      if (reason === "due" && presumeDelivered(state, this.#tracker)) this.#touch(state);
     }
   }
 
@@ -124,12 +123,12 @@ export class Controller implements Role {
     const now = tracker.now();
     const staleByReason = new Map<string, number>();
     let [followers, recordsInMemory, oldestAt] = [0, 0, now];
-    for (const [knowledge, { reason, refusal }] of this.#slates) {
-      if (knowledge.sources.size > 0) followers++;
-      if (refusal || whyInMemory(knowledge, tracker.policyOf(knowledge.workload))) recordsInMemory++;
+    for (const [state, { reason, refusal }] of this.#workStates) {
+      if (state.sources.size > 0) followers++;
+      if (refusal || whyInMemory(state, tracker.policyOf(state.workload))) recordsInMemory++;
       if (!reason) continue;
       staleByReason.set(reason, (staleByReason.get(reason) ?? 0) + 1);
-      for (const [, { since }] of debtsOf(knowledge)) oldestAt = Math.min(oldestAt, since);
+      for (const [, { since }] of pendingChanges(state)) oldestAt = Math.min(oldestAt, since);
     }
     return {
       leading: tracker.leading,
@@ -147,150 +146,148 @@ export class Controller implements Role {
     return this.#tracker.leading && !this.#stopping;
   }
 
-  #touch(knowledge: Knowledge, findings: readonly Finding[] = []): void {
-    if (this.#tracker.knowledgeOf(knowledge.workload.uid) !== knowledge) return;
-    const slate = this.#slates.getOrInsertComputed(knowledge, () => new Slate());
-    for (const finding of this.#tracker.leading ? findings : []) {
-      const times = finding.type === "recordAltered" ? slate.pacing.recordAltered(this.#tracker.now()) : 1;
-      tellOf(finding, subjectOf(knowledge.workload), times, this.#parts.report);
+  #touch(state: WorkloadState, externalChanges: readonly ExternalChange[] = []): void {
+    if (this.#tracker.stateOf(state.workload.uid) !== state) return;
+    const work = this.#workStates.getOrInsertComputed(state, () => new WorkState());
+    for (const externalChange of this.#tracker.leading ? externalChanges : []) {
+      const times = externalChange.type === "recordAltered" ? work.backoff.recordAltered(this.#tracker.now()) : 1;
+      tellOf(externalChange, referenceOf(state.workload), times, this.#parts.report);
     }
     // At once, so that no decision of the same batch counts on a slot that is taken.
-    this.#updateSlot(knowledge, slate);
-    this.#touched.add(knowledge);
+    this.#updateSlot(state, work);
+    this.#touched.add(state);
   }
 
-  #drop(knowledge: Knowledge): void {
-    this.#slates.get(knowledge)?.timer?.();
-    for (const holder of [this.#slates, this.#blocked, this.#early]) holder.delete(knowledge);
-    this.#queue.place(knowledge, knowledge.workload.namespace, undefined);
-    if (this.#slots.update(knowledge, "none")) this.#wake(this.#blocked);
+  #drop(state: WorkloadState): void {
+    this.#workStates.get(state)?.timer?.();
+    for (const holder of [this.#workStates, this.#blocked, this.#early]) holder.delete(state);
+    this.#queue.place(state, state.workload.namespace, undefined);
+    if (this.#slots.update(state, "none")) this.#wake(this.#blocked);
   }
 
-  #wake(waiting: Iterable<Knowledge>): void {
-    for (const knowledge of waiting) this.#touched.add(knowledge);
+  #wake(waiting: Iterable<WorkloadState>): void {
+    for (const state of waiting) this.#touched.add(state);
   }
 
-  #updateSlot(knowledge: Knowledge, slate: Slate): Rollout {
+  #updateSlot(state: WorkloadState, work: WorkState): Rollout {
     const now = this.#tracker.now();
-    const sentAt = slate.sending ? now : this.#tracker.attempts.get(knowledge)?.at(-1)?.at ?? -Infinity;
-    const rollout: Rollout = now < sentAt + UNCONFIRMED_MS && !knowledge.workload.kind.batch
+    const sentAt = work.sending ? now : this.#tracker.attempts.get(state)?.at(-1)?.at ?? -Infinity;
+    const rollout: Rollout = now < sentAt + UNCONFIRMED_MS && !state.workload.kind.batch
       ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_MS }
-      : rolloutOf(knowledge, this.#tracker.settings, now);
-    if (this.#slots.update(knowledge, rollout.state)) this.#wake(this.#blocked);
+      : rolloutOf(state, this.#tracker.settings, now);
+    if (this.#slots.update(state, rollout.state)) this.#wake(this.#blocked);
     return rollout;
   }
 
   /** None before the caches that the decision rests on have synced. */
-  #plan(knowledge: Knowledge, slate: Slate): Plan | undefined {
+  #plan(state: WorkloadState, work: WorkState): Plan | undefined {
     const tracker = this.#tracker;
     const { cluster, settings } = tracker;
-    const { workload } = knowledge;
+    const { workload } = state;
     // A cap or a halt needs every rollout that is already under way to have been counted.
     const isCounted = !countsRollouts(settings) ||
-      (tracker.isCaughtUp && (settings.maxRollouts === 0 || cluster.workloadsAreIn()));
-    if (!isCounted || !cluster.namespaces.isRead(workload.namespace) || !cluster.workloadsAreIn(workload.namespace)) {
-      this.#early.add(knowledge);
+      (tracker.isCaughtUp && (settings.maxRollouts === 0 || cluster.workloadsSynced()));
+    if (!isCounted || !cluster.namespaces.isRead(workload.namespace) || !cluster.workloadsSynced(workload.namespace)) {
+      this.#early.add(state);
       return undefined;
     }
-    this.#early.delete(knowledge);
-    slate.notice(workload);
+    this.#early.delete(state);
+    work.notice(workload);
     return decide({
-      knowledge,
+      state,
       policy: tracker.policyOf(workload),
       settings,
-      traffic: this.#slots.trafficFor(knowledge, settings.maxRolloutsPerNamespace),
+      rollouts: this.#slots.rolloutsBeside(state, settings.maxRolloutsPerNamespace),
       polled: tracker.cacheOf(workload)?.feed.polled ?? false,
-      deferred: slate.pacing.deferred,
+      deferred: work.backoff.deferred,
       now: tracker.now(),
     });
   }
 
-  #evaluate(knowledge: Knowledge): void {
-    const slate = this.#slates.get(knowledge);
-    if (!slate || this.#queue.isRunning(knowledge)) return;
-    const rollout = this.#updateSlot(knowledge, slate);
-    const plan = this.#plan(knowledge, slate);
+  #evaluate(state: WorkloadState): void {
+    const work = this.#workStates.get(state);
+    if (!work || this.#queue.isRunning(state)) return;
+    const rollout = this.#updateSlot(state, work);
+    const plan = this.#plan(state, work);
     if (!plan) return;
     const { action, wait } = plan;
-    slate.reason = staleReason(knowledge, plan, rollout);
-    if (wait?.reason === "max-rollouts" || wait?.reason === "halted") this.#blocked.add(knowledge);
-    else this.#blocked.delete(knowledge);
-    this.#schedule(knowledge, slate, plan, rollout);
+    work.reason = staleReason(state, plan, rollout);
+    if (wait?.reason === "max-rollouts" || wait?.reason === "halted") this.#blocked.add(state);
+    else this.#blocked.delete(state);
+    this.#schedule(state, work, plan, rollout);
     if (!this.#acting) return;
 
     const { report } = this.#parts;
-    const { workload } = knowledge;
+    const { workload } = state;
     // Reloader's chart grants no patch on Jobs and CronJobs. That is one missing right, not a fault of each.
-    const lacksRight = slate.refusal?.forbidden && workload.kind.batch;
+    const lacksRight = work.refusal?.forbidden && workload.kind.batch;
     if (lacksRight) {
       const cost = "their records stay in memory, so a change made while reroll is down is missed";
       report({ type: "missingRight", right: `patch ${resourceName(workload.kind.resource)}`, cost });
     }
-    const refusal = lacksRight ? undefined : slate.refusal?.message;
-    slate.told = this.#announcer.announce(knowledge, { wait, rollout, refusal }, slate.told);
+    const refusal = lacksRight ? undefined : work.refusal?.message;
+    work.told = this.#announcer.announce(state, { wait, rollout, refusal }, work.told);
     if (action === "notify") {
-      knowledge.notice = noticeOf(knowledge);
-      const causes = changesOf(knowledge, this.#tracker).map(({ cause }) => cause);
-      report({ type: "stale", workload: subjectOf(workload), causes });
-      return this.#touched.add(knowledge);
+      state.notice = noticeOf(state);
+      const causes = changesOf(state, this.#tracker).map(({ cause }) => cause);
+      report({ type: "stale", object: referenceOf(workload), causes });
+      return this.#touched.add(state);
     }
-    if (this.#queue.place(knowledge, workload.namespace, STEPS[action]?.lane)) report({ type: "queued" });
+    if (this.#queue.place(state, workload.namespace, STEPS[action]?.lane)) report({ type: "queued" });
   }
 
   /** Sets the workload's one timer. */
-  #schedule(knowledge: Knowledge, slate: Slate, { wait, wakeAt }: Plan, rollout: Rollout): void {
+  #schedule(state: WorkloadState, work: WorkState, { wait, wakeAt }: Plan, rollout: Rollout): void {
     const tracker = this.#tracker;
-    const { workload } = knowledge;
+    const { workload } = state;
     const now = tracker.now();
     const ageMs = tracker.ageOfPoll(workload);
     const readInMs = ageMs === undefined
       ? Infinity
-      : nextReadInMs(knowledge, { wait, rollout }, tracker.settings, ageMs, now);
+      : nextReadInMs(state, { wait, rollout }, tracker.settings, ageMs, now);
     if (readInMs <= 0) void tracker.cacheOf(workload)?.refresh(workload.namespace);
     const timesOutAt = rollout.state === "progressing" ? rollout.timesOutAt : Infinity;
     const delayMs = Math.min((wakeAt ?? Infinity) - now, timesOutAt - now, readInMs > 0 ? readInMs : Infinity);
-    slate.timer?.();
-    slate.timer = delayMs === Infinity
-      ? undefined
-      : this.#parts.clock.after(delayMs, () => this.#touched.add(knowledge));
+    work.timer?.();
+    work.timer = delayMs === Infinity ? undefined : this.#parts.clock.after(delayMs, () => this.#touched.add(state));
   }
 
   /** The plan is made again, as the workload may have waited in the queue for a while. */
-  async #work(knowledge: Knowledge, lane: Lane, queuedMs: number): Promise<void> {
-    const slate = this.#slates.get(knowledge);
-    if (!slate) return;
+  async #work(state: WorkloadState, lane: Lane, queuedMs: number): Promise<void> {
+    const work = this.#workStates.get(state);
+    if (!work) return;
     const tracker = this.#tracker;
     const { clock, report } = this.#parts;
     const { signal } = this.#term;
     const api: Api = { request: (request) => this.#parts.api.request({ ...request, signal }) };
-    const step = new Step({ api, clock, report, tracker }, knowledge, slate.awaitsWatch);
+    const step = new Step({ api, clock, report, tracker }, state, work.awaitsWatch);
     const nextAction = () =>
-      (this.#acting && this.#slates.has(knowledge) && this.#plan(knowledge, slate)?.action) || "nothing";
+      (this.#acting && this.#workStates.has(state) && this.#plan(state, work)?.action) || "nothing";
     const startedAt = clock.monotonic();
     let action = nextAction();
     let result: "success" | "error" | "skipped" = "skipped";
     try {
-      if (action === "roll" && (tracker.ageOfPoll(knowledge.workload) ?? 0) > FRESH_ENOUGH_MS) {
-        const live = await step.get(knowledge.workload);
-        if (live) step.absorb(knowledge.workload, live);
+      if (action === "roll" && (tracker.ageOfPoll(state.workload) ?? 0) > FRESH_ENOUGH_MS) {
+        const live = await step.get(state.workload);
+        if (live) step.updateFromReply(state.workload, live);
         action = nextAction();
       }
       const todo = STEPS[action];
       if (todo?.lane !== lane) return;
-      slate.sending = action === "roll";
-      this.#updateSlot(knowledge, slate);
-      const { workload } = knowledge;
-      slate.conclude(action, workload, await todo.perform(step), clock.now());
-      if (action === "roll" && knowledge.workload.stored !== workload.stored) slate.refusal = undefined;
+      work.sending = action === "roll";
+      this.#updateSlot(state, work);
+      const { workload } = state;
+      work.conclude(action, workload, await todo.perform(step), clock.now());
+      if (action === "roll" && state.workload.stored !== workload.stored) work.refusal = undefined;
       result = "success";
     } catch (error) {
       result = "error";
-      slate.pacing.failed(action, clock.now(), messageOf(error));
-      if (!slate.sending) {
-        report({ type: "stepFailed", workload: subjectOf(knowledge.workload), step: action, error: messageOf(error) });
+      work.backoff.failed(action, clock.now(), messageOf(error));
+      if (!work.sending) {
+        report({ type: "stepFailed", object: referenceOf(state.workload), step: action, error: messageOf(error) });
       }
     } finally {
-      slate.sending = false;
+      work.sending = false;
       report({
         type: "reconciled",
         result,

@@ -3,7 +3,7 @@
 import type { Wait } from "../decide/plan.ts";
 import type { Rollout } from "../decide/rollout.ts";
 import type { RolloutLimits } from "../options/settings.ts";
-import { debtsOf, type Knowledge } from "../record/state.ts";
+import { pendingChanges, type WorkloadState } from "../record/state.ts";
 
 /** A workload that was read longer ago than this is read again before it is rolled. */
 export const FRESH_ENOUGH_MS = 5000;
@@ -20,7 +20,7 @@ const patience = (lastedMs: number): number => Math.min(Math.max(lastedMs / 4, S
 
 /** How long until the workload should be read again, given how old the last read is. */
 export function nextReadInMs(
-  knowledge: Knowledge,
+  state: WorkloadState,
   { wait, rollout }: { readonly wait: Wait | undefined; readonly rollout: Rollout },
   limits: RolloutLimits,
   ageMs: number,
@@ -29,10 +29,10 @@ export function nextReadInMs(
   if (wait?.reason === "unread") return 0;
   const delays = [Infinity];
   if (wait) {
-    delays.push(patience(now - debtsOf(knowledge).reduce((at, [, { since }]) => Math.min(at, since), now)) - ageMs);
+    delays.push(patience(now - pendingChanges(state).reduce((at, [, { since }]) => Math.min(at, since), now)) - ageMs);
   }
   const holdsUpOthers = countsRollouts(limits) && (rollout.state === "progressing" || rollout.state === "failed");
-  if (holdsUpOthers) delays.push(patience(now - (knowledge.roll?.at ?? now)) - ageMs);
+  if (holdsUpOthers) delays.push(patience(now - (state.roll?.at ?? now)) - ageMs);
   // One last look, so that a rollout that has finished is not called failed.
   if (rollout.state === "progressing") {
     delays.push(Math.max(rollout.timesOutAt - FRESH_ENOUGH_MS - now, SHORTEST_MS - ageMs));

@@ -2,21 +2,21 @@
 
 import { type Cancel, doubling } from "../base/clock.ts";
 import { compact } from "../base/memory.ts";
-import type { Action, Situation, WaitReason } from "../decide/plan.ts";
+import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
 import type { Workload } from "../workload/workload.ts";
-import type { Outcome } from "./steps/step.ts";
+import type { StepResult } from "./steps/step.ts";
 
 const WAIT_FOR_WATCH_MS = 2000;
 
-export class Slate {
-  readonly pacing = new Pacing();
+export class WorkState {
+  readonly backoff = new Backoff();
   timer: Cancel | undefined;
   /** The conditions that have been announced. */
   told: readonly string[] = compact([]);
   /** Why it is stale, while it is. */
   reason: string | undefined;
   /** Why the API server would not store the record. */
-  refusal: Extract<Outcome, { type: "refused" }> | undefined;
+  refusal: Extract<StepResult, { type: "refused" }> | undefined;
   /** A roll is being sent. */
   sending = false;
   /** The state that a guard found outdated, until another arrives. */
@@ -29,25 +29,25 @@ export class Slate {
   /** What was put off for a newer state of the workload can go on once that is here. */
   notice(workload: Workload): void {
     if (!this.#outdated || this.#outdated.workload === workload) return;
-    this.pacing.lift(this.#outdated.action);
+    this.backoff.lift(this.#outdated.action);
     this.#outdated = undefined;
   }
 
-  conclude(action: Action, workload: Workload, outcome: Outcome, now: number): void {
-    const { pacing } = this;
+  conclude(action: Action, workload: Workload, outcome: StepResult, now: number): void {
+    const { backoff } = this;
     switch (outcome.type) {
       case "done":
         if (action === "save") this.refusal = undefined;
-        return pacing.succeeded(action, now);
+        return backoff.succeeded(action, now);
       case "outdated":
         this.#outdated = { action, workload };
-        return pacing.defer(action, now + WAIT_FOR_WATCH_MS, "retry", "the workload changed under the write");
+        return backoff.defer(action, now + WAIT_FOR_WATCH_MS, "retry", "the workload changed under the write");
       case "later":
-        pacing.succeeded(action, now);
-        return pacing.defer(action, now + outcome.inMs, outcome.reason, outcome.detail);
+        backoff.succeeded(action, now);
+        return backoff.defer(action, now + outcome.inMs, outcome.reason, outcome.detail);
       case "refused":
         this.refusal = outcome;
-        return pacing.failed(action, now, outcome.message, true);
+        return backoff.failed(action, now, outcome.message, true);
     }
   }
 }
@@ -73,8 +73,8 @@ class Streak {
   }
 }
 
-export class Pacing {
-  deferred: Situation["deferred"] = NONE;
+export class Backoff {
+  deferred: DecisionInput["deferred"] = NONE;
   #failures: Partial<Readonly<Record<Action, number>>> = NONE;
   #alterations: Streak | undefined;
   #saves: Streak | undefined;

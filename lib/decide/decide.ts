@@ -1,9 +1,9 @@
 /** From what is known of a workload to the one thing to do for it next. */
 
-import { debtsOf, type Knowledge, noticeOf, recordText } from "../record/state.ts";
+import { noticeOf, pendingChanges, recordText, type WorkloadState } from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
-import type { Action, Plan, Situation, Wait, WaitReason } from "./plan.ts";
+import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
 import type { Rollout } from "./rollout.ts";
 
 /** A wait that ends within this time is not worth a write of its own: the roll will carry the record. */
@@ -14,38 +14,38 @@ const UNVERIFIED: Wait = {
   detail: "the record tells of a change that our watch has not brought yet",
 };
 
-function isDeferred({ deferred, now }: Situation, action: Action): boolean {
+function isDeferred({ deferred, now }: DecisionInput, action: Action): boolean {
   return (deferred[action]?.until ?? 0) > now;
 }
 
-function whyRollWaits(situation: Situation): Wait | "go" | undefined {
-  const { knowledge, deferred } = situation;
-  if (knowledge.sources.values().some((known) => known.ahead)) return UNVERIFIED;
-  const debts = debtsOf(knowledge);
-  if (debts.length === 0) return knowledge.eviction && hold(situation);
+function whyRollWaits(input: DecisionInput): Wait | "go" | undefined {
+  const { state, deferred } = input;
+  if (state.sources.values().some((known) => known.ahead)) return UNVERIFIED;
+  const pendingList = pendingChanges(state);
+  if (pendingList.length === 0) return state.eviction && hold(input);
   for (const gate of GATES) {
-    const wait = gate(situation, debts);
-    if (wait) return wait.reason === "notify" ? unread(situation, debts) ?? wait : wait;
+    const wait = gate(input, pendingList);
+    if (wait) return wait.reason === "notify" ? unread(input, pendingList) ?? wait : wait;
   }
-  return unread(situation, debts) ?? (isDeferred(situation, "roll") ? deferred.roll : undefined) ?? "go";
+  return unread(input, pendingList) ?? (isDeferred(input, "roll") ? deferred.roll : undefined) ?? "go";
 }
 
-function isWorthSaving({ knowledge, policy, now }: Situation, wait: Wait | undefined): boolean {
+function isWorthSaving({ state, policy, now }: DecisionInput, wait: Wait | undefined): boolean {
   const isMomentary = wait?.reason === "unverified" || wait?.reason === "unread";
   // Without a record, nothing but a save would let a change outlive a crash.
-  const rollIsNear = knowledge.annotation === "readable" && wait?.reason === "debounce" &&
+  const rollIsNear = state.annotation === "readable" && wait?.reason === "debounce" &&
     (wait.until ?? Infinity) - now <= BRIEF_WAIT_MS;
-  return !isMomentary && !rollIsNear && recordText(knowledge, policy) !== knowledge.workload.stored;
+  return !isMomentary && !rollIsNear && recordText(state, policy) !== state.workload.stored;
 }
 
-export function decide(situation: Situation): Plan {
-  const { knowledge, policy, settings, deferred, now } = situation;
-  const { workload } = knowledge;
+export function decide(input: DecisionInput): Plan {
+  const { state, policy, settings, deferred, now } = input;
+  const { workload } = state;
   if (workload.terminating) return { action: "nothing" };
 
-  const wait = whyRollWaits(situation);
+  const wait = whyRollWaits(input);
   if (wait === "go") return { action: "roll" };
-  if (wait?.reason === "notify" && knowledge.notice !== noticeOf(knowledge)) return { action: "notify", wait };
+  if (wait?.reason === "notify" && state.notice !== noticeOf(state)) return { action: "notify", wait };
 
   const resumesAt = resumeAt(workload.pause);
   const wanted: [Action, boolean][] = [
@@ -53,8 +53,8 @@ export function decide(situation: Situation): Plan {
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
     // Before any eviction, so that a restart takes up the same pods.
-    ["save", isWorthSaving(situation, wait)],
-    ["evict", knowledge.eviction !== undefined && !policy.hold],
+    ["save", isWorthSaving(input, wait)],
+    ["evict", state.eviction !== undefined && !policy.hold],
   ];
   const chores = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || action === "verify")).map((
     [action],
@@ -62,7 +62,7 @@ export function decide(situation: Situation): Plan {
   const times = [wait?.until, resumesAt, ...chores.map((action) => deferred[action]?.until)]
     .filter((at): at is number => at !== undefined && at > now);
   return {
-    action: chores.find((action) => !isDeferred(situation, action)) ?? "nothing",
+    action: chores.find((action) => !isDeferred(input, action)) ?? "nothing",
     wait,
     wakeAt: times.length > 0 ? Math.min(...times) : undefined,
   };
@@ -72,7 +72,7 @@ export type StaleReason = WaitReason | "due" | "evicting" | "reverted" | "stale-
 
 /** Why some of a workload's pods may be on old data. None where they are current, or are being replaced by a rollout. */
 export function staleReason(
-  { eviction }: Knowledge,
+  { eviction }: WorkloadState,
   { action, wait }: Plan,
   { state }: Rollout,
 ): StaleReason | undefined {

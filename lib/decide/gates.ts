@@ -5,20 +5,20 @@ import { formatDuration } from "../options/duration.ts";
 import { windowAt } from "../options/window.ts";
 import { streakSoFar } from "../record/roll.ts";
 import { RUN_SUSPENDED_ANNOTATION } from "../workload/workload.ts";
-import type { Gate, Situation, Wait } from "./plan.ts";
+import type { DecisionInput, Gate, Wait } from "./plan.ts";
 
 const FIRST_DAMPING_MS = 30_000;
 
 /** Without a watch, the workload may have stopped following the source, or been put on hold, since it was read. */
-export const unread: Gate = ({ polled, knowledge }, debts) =>
-  polled && debts.some(([, { live, last }]) => live && last.tick > knowledge.readTick)
+export const unread: Gate = ({ polled, state }, pendingList) =>
+  polled && pendingList.some(([, { live, last }]) => live && last.sequence > state.readSequence)
     ? { reason: "unread", detail: "the workload is being read again, as it cannot be watched" }
     : undefined;
 
 /** A source that pods can start without may never return, so it holds up no change of another. */
-const sourceAbsent: Gate = (_situation, debts) => {
-  const absent = debts.filter(([, debt]) => debt.awaitsReturn);
-  if (absent.length < debts.length && !absent.some(([, debt]) => debt.required)) return undefined;
+const sourceAbsent: Gate = (_situation, pendingList) => {
+  const absent = pendingList.filter(([, pending]) => pending.awaitsReturn);
+  if (absent.length < pendingList.length && !absent.some(([, pending]) => pending.required)) return undefined;
   return {
     reason: "source-absent",
     detail: `${absent.map(([id]) => id).slice(0, 3).join(", ")} changed and was then deleted`,
@@ -31,11 +31,11 @@ const notifyOnly: Gate = ({ policy }) =>
     : undefined;
 
 /** The one gate that also stops an eviction half-way. */
-export function hold({ policy: { hold, heldBy } }: Situation): Wait | undefined {
+export function hold({ policy: { hold, heldBy } }: DecisionInput): Wait | undefined {
   return hold ? { reason: "hold", detail: heldBy ? `${heldBy} is malformed` : "hold is set" } : undefined;
 }
 
-const suspended: Gate = ({ knowledge: { workload: { cron } } }) =>
+const suspended: Gate = ({ state: { workload: { cron } } }) =>
   cron?.suspended && !cron.runSuspended
     ? {
       reason: "suspended",
@@ -43,9 +43,9 @@ const suspended: Gate = ({ knowledge: { workload: { cron } } }) =>
     }
     : undefined;
 
-const halted: Gate = ({ settings, traffic }, debts) => {
-  for (const [id] of settings.haltOnFailure ? debts : []) {
-    const failed = traffic.failureOf(id);
+const halted: Gate = ({ settings, rollouts }, pendingList) => {
+  for (const [id] of settings.haltOnFailure ? pendingList : []) {
+    const failed = rollouts.failureOf(id);
     if (failed) return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}` };
   }
 };
@@ -60,13 +60,13 @@ const outsideWindow: Gate = ({ policy, now }) => {
 };
 
 /** Debouncing and damping are one wait for quiet, of whichever length is greater. */
-const unquiet: Gate = ({ knowledge, policy, now }, debts) => {
-  const streak = streakSoFar(knowledge);
+const debouncing: Gate = ({ state, policy, now }, pendingList) => {
+  const streak = streakSoFar(state);
   const excess = policy.flapLimit > 0 ? streak - policy.flapLimit : -1;
   const dampingMs = excess < 0 ? 0 : Math.min(FIRST_DAMPING_MS * 2 ** excess, policy.debounceMaxMs);
   const quietMs = Math.max(policy.debounceMs, dampingMs);
-  const firstAt = debts.reduce((at, [, debt]) => Math.min(at, debt.since), Infinity);
-  const lastAt = debts.reduce((at, [, debt]) => Math.max(at, debt.last.at), firstAt);
+  const firstAt = pendingList.reduce((at, [, pending]) => Math.min(at, pending.since), Infinity);
+  const lastAt = pendingList.reduce((at, [, pending]) => Math.max(at, pending.last.at), firstAt);
   const until = Math.min(lastAt + quietMs, firstAt + policy.debounceMaxMs);
   if (quietMs === 0 || until <= now) return undefined;
   const quiet = `its sources must be quiet for ${formatDuration(quietMs)}`;
@@ -75,13 +75,13 @@ const unquiet: Gate = ({ knowledge, policy, now }, debts) => {
     : { reason: "debounce", detail: quiet, until };
 };
 
-const noSlot: Gate = ({ knowledge, settings: { maxRollouts, maxRolloutsPerNamespace }, traffic }) => {
-  if (knowledge.workload.kind.batch) return undefined;
+const noSlot: Gate = ({ state, settings: { maxRollouts, maxRolloutsPerNamespace }, rollouts }) => {
+  if (state.workload.kind.batch) return undefined;
   const isFull = (inProgress: number, cap: number) => cap > 0 && inProgress >= cap;
-  if (isFull(traffic.inNamespace, maxRolloutsPerNamespace)) {
+  if (isFull(rollouts.inNamespace, maxRolloutsPerNamespace)) {
     return { reason: "max-rollouts", detail: `the namespace is at its cap of ${maxRolloutsPerNamespace} rollouts` };
   }
-  return isFull(traffic.inCluster, maxRollouts)
+  return isFull(rollouts.inCluster, maxRollouts)
     ? { reason: "max-rollouts", detail: `the cap of ${maxRollouts} rollouts is reached` }
     : undefined;
 };
@@ -94,6 +94,6 @@ export const GATES: readonly Gate[] = [
   suspended,
   halted,
   outsideWindow,
-  unquiet,
+  debouncing,
   noSlot,
 ];

@@ -2,8 +2,8 @@
 
 import type { PolicyInForce } from "../match/policy.ts";
 import type { Settings } from "../options/settings.ts";
-import type { Debt } from "../record/entry.ts";
-import type { Knowledge } from "../record/state.ts";
+import type { PendingChange } from "../record/entry.ts";
+import type { WorkloadState } from "../record/state.ts";
 import type { SourceId } from "../source/id.ts";
 
 /** Each is a value of a metric's label, and part of the command line's JSON. */
@@ -54,18 +54,18 @@ export interface Plan {
 }
 
 /** The other rollouts of the cluster, as far as they bear on this workload. */
-export interface Traffic {
+export interface RolloutsInProgress {
   readonly inCluster: number;
   readonly inNamespace: number;
   /** The workload whose rollout of this source's present data has failed. */
   failureOf(source: SourceId): string | undefined;
 }
 
-export interface Situation {
-  readonly knowledge: Knowledge;
+export interface DecisionInput {
+  readonly state: WorkloadState;
   readonly policy: PolicyInForce;
   readonly settings: Settings;
-  readonly traffic: Traffic;
+  readonly rollouts: RolloutsInProgress;
   /** The workload's kind cannot be watched, so what is known of it is as old as the last read. */
   readonly polled: boolean;
   /** Actions that have just been tried, and when each may be tried again. */
@@ -74,4 +74,7 @@ export interface Situation {
 }
 
 /** One reason that a roll may have to wait. `debts` is never empty. */
-export type Gate = (situation: Situation, debts: readonly (readonly [SourceId, Debt])[]) => Wait | undefined;
+export type Gate = (
+  input: DecisionInput,
+  pendingList: readonly (readonly [SourceId, PendingChange])[],
+) => Wait | undefined;

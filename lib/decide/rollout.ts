@@ -1,7 +1,7 @@
 /** What has become of the last rollout that reroll started. */
 
 import type { RolloutLimits } from "../options/settings.ts";
-import type { Knowledge } from "../record/state.ts";
+import type { WorkloadState } from "../record/state.ts";
 
 export type Rollout =
   /** It holds a slot. */
@@ -12,9 +12,8 @@ export type Rollout =
   | { readonly state: "reverted" }
   | { readonly state: "none" };
 
-export function rolloutOf(knowledge: Knowledge, limits: RolloutLimits, now: number): Rollout {
-  const { workload: { progress, pause, terminating }, roll, rolling, eviction, reverted, templateGeneration } =
-    knowledge;
+export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): Rollout {
+  const { workload: { progress, pause, terminating }, roll, rolling, eviction, reverted, templateGeneration } = state;
   if (reverted) return { state: "reverted" };
   if (!roll || terminating || !(rolling || eviction) || progress.replicas === 0) return { state: "none" };
   if (!eviction && (progress.replaces === "none" || (progress.paused && !pause?.ours))) return { state: "stale-pods" };

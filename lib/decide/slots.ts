@@ -1,18 +1,18 @@
 /** The rollouts that reroll has in progress, and those that failed. Derived from the workloads, so it survives a restart. */
 
-import type { Knowledge } from "../record/state.ts";
-import type { Traffic } from "./plan.ts";
+import type { WorkloadState } from "../record/state.ts";
+import type { RolloutsInProgress } from "./plan.ts";
 import type { Rollout } from "./rollout.ts";
 
-type ByNamespace = Map<string, Set<Knowledge>>;
+type ByNamespace = Map<string, Set<WorkloadState>>;
 
 /** Says whether that changed anything. */
-function setMember(sets: ByNamespace, knowledge: Knowledge, isMember: boolean): boolean {
-  const { namespace } = knowledge.workload;
-  if (isMember === (sets.get(namespace)?.has(knowledge) ?? false)) return false;
+function setMember(sets: ByNamespace, state: WorkloadState, isMember: boolean): boolean {
+  const { namespace } = state.workload;
+  if (isMember === (sets.get(namespace)?.has(state) ?? false)) return false;
   const members = sets.getOrInsertComputed(namespace, () => new Set());
-  if (isMember) members.add(knowledge);
-  else if (members.delete(knowledge) && members.size === 0) sets.delete(namespace);
+  if (isMember) members.add(state);
+  else if (members.delete(state) && members.size === 0) sets.delete(namespace);
   return true;
 }
 
@@ -26,19 +26,19 @@ export class Slots {
   }
 
   /** Says whether a roll that waits for a slot, or is halted, may now have another answer. */
-  update(knowledge: Knowledge, state: Rollout["state"]): boolean {
-    const isProgressing = state === "progressing";
-    const moved = setMember(this.#progressing, knowledge, isProgressing);
+  update(state: WorkloadState, rollout: Rollout["state"]): boolean {
+    const isProgressing = rollout === "progressing";
+    const moved = setMember(this.#progressing, state, isProgressing);
     if (moved) this.#inProgress += isProgressing ? 1 : -1;
-    const failureChanged = setMember(this.#failed, knowledge, state === "failed");
+    const failureChanged = setMember(this.#failed, state, rollout === "failed");
     return (moved && !isProgressing) || failureChanged;
   }
 
   /** A workload's own rollout is not in its way: rolling it again takes no second slot. */
-  trafficFor(knowledge: Knowledge, capPerNamespace = 0): Traffic {
-    const { namespace } = knowledge.workload;
+  rolloutsBeside(state: WorkloadState, capPerNamespace = 0): RolloutsInProgress {
+    const { namespace } = state.workload;
     const neighbours = this.#progressing.get(namespace);
-    const own = neighbours?.has(knowledge) ? 1 : 0;
+    const own = neighbours?.has(state) ? 1 : 0;
     // What a namespace has beyond its own cap was not started by us: forged records must not fill the cluster's.
     const excess = capPerNamespace === 0
       ? 0
@@ -50,7 +50,7 @@ export class Slots {
       failureOf: (id) => {
         const failed = this.#failed.get(namespace)?.values()
           .find((other) =>
-            other !== knowledge && other.roll?.sources.includes(id) && other.sources.get(id)?.stale !== true &&
+            other !== state && other.roll?.sources.includes(id) && other.sources.get(id)?.stale !== true &&
             other.sources.has(id)
           );
         return failed && `${failed.workload.kindName} ${failed.workload.name}`;

@@ -4,8 +4,8 @@ import { quote } from "../base/text.ts";
 import type { AnnotationNames, Policy } from "../options/settings.ts";
 import {
   ALLOW_NAMESPACES_ANNOTATION,
-  type Marks,
   SOURCE_KINDS,
+  type SourceAnnotations,
   type SourceKind,
   type SourceRef,
 } from "../source/source.ts";
@@ -33,7 +33,7 @@ export type Verdict = Follow | { readonly follows: false; readonly reason: strin
 
 export interface Candidate extends SourceRef {
   /** None where the source is missing, and with it its annotations. */
-  readonly marks: Marks | undefined;
+  readonly sourceAnnotations: SourceAnnotations | undefined;
   /** The workload's record has it, so its annotations allowed that when it was last there. */
   readonly recorded: boolean;
   /** The workload's patterns have had their share of time, and count as not matching. */
@@ -66,21 +66,21 @@ function canRoll({ template, argo }: Workload): boolean {
 }
 
 /** The tests are Reloader's, in its order: the first hit wins. */
-export function judge(workload: Workload, source: Candidate, policy: Policy, names: AnnotationNames): Verdict {
-  const { kind, namespace, name, marks } = source;
-  const wish = workload.wishes?.[kind];
-  if (!wish) return no("no annotation asks to follow anything");
+export function matchSource(workload: Workload, source: Candidate, policy: Policy, names: AnnotationNames): Verdict {
+  const { kind, namespace, name, sourceAnnotations } = source;
+  const kindRules = workload.followRules?.[kind];
+  if (!kindRules) return no("no annotation asks to follow anything");
   if (!canRoll(workload)) return no("the workload has no containers");
 
   const isForeign = namespace !== workload.namespace;
-  const isExtra = lists(wish.extras, `${namespace}/${name}`) || (!isForeign && lists(wish.extras, name));
+  const isExtra = lists(kindRules.extras, `${namespace}/${name}`) || (!isForeign && lists(kindRules.extras, name));
   // One answer for a source that refuses and one that is not there, so that neither can be told from the other.
-  if (isForeign && !(isExtra && marks?.allowedNamespaces.includes(workload.namespace))) {
+  if (isForeign && !(isExtra && sourceAnnotations?.allowedNamespaces.includes(workload.namespace))) {
     return no(`a source in another namespace must list this one in ${ALLOW_NAMESPACES_ANNOTATION}`);
   }
   const keys = keysOf(kind, names);
-  if (marks?.ignore) return no(`the source has ${names.ignoreAnnotation}`);
-  if (lists(wish.excludes, name)) return no(`excluded by ${keys.exclude}`);
+  if (sourceAnnotations?.ignore) return no(`the source has ${names.ignoreAnnotation}`);
+  if (lists(kindRules.excludes, name)) return no(`excluded by ${keys.exclude}`);
 
   const reference = isForeign ? undefined : referenceTo(workload, source);
   const consumed = policy.compare === "consumed" && !isExtra ? reference : undefined;
@@ -95,16 +95,18 @@ export function judge(workload: Workload, source: Candidate, policy: Policy, nam
   });
 
   if (isExtra) return yes(`named in ${WAVE_EXTRAS[kind]}`);
-  if (lists(wish.names, name)) return yes(`named in ${keys.named}`);
-  const pattern = source.skipsPatterns ? undefined : wish.patterns.find((pattern) => matchesPattern(pattern, name));
+  if (lists(kindRules.names, name)) return yes(`named in ${keys.named}`);
+  const pattern = source.skipsPatterns
+    ? undefined
+    : kindRules.patterns.find((pattern) => matchesPattern(pattern, name));
   if (pattern !== undefined) return yes(`matches ${quote(pattern)} in ${keys.named}`, !reference);
 
   if (!reference) return no("neither named nor referenced");
-  if (wish.search && (marks ? marks.match : source.recorded)) {
+  if (kindRules.search && (sourceAnnotations ? sourceAnnotations.match : source.recorded)) {
     return yes(`referenced, with ${names.searchAnnotation} and the source's ${names.matchAnnotation}`);
   }
-  if (wish.auto) return yes(`referenced, with ${wish.auto}`);
-  if (wish.search) {
+  if (kindRules.auto) return yes(`referenced, with ${kindRules.auto}`);
+  if (kindRules.search) {
     return no(`the workload has ${names.searchAnnotation}, but the source lacks ${names.matchAnnotation}`);
   }
   return no(
@@ -113,18 +115,18 @@ export function judge(workload: Workload, source: Candidate, policy: Policy, nam
 }
 
 /** Every source that the workload could follow by its name. Patterns may add more. */
-export function* namedSources({ wishes, template, namespace }: Workload): Generator<SourceRef> {
-  if (!wishes) return;
+export function* namedSources({ followRules, template, namespace }: Workload): Generator<SourceRef> {
+  if (!followRules) return;
   for (const { kind, name } of template.references) yield { kind, namespace, name };
   for (const kind of SOURCE_KINDS) {
-    for (const name of wishes[kind].names) yield { kind, namespace, name };
-    for (const extra of wishes[kind].extras) {
+    for (const name of followRules[kind].names) yield { kind, namespace, name };
+    for (const extra of followRules[kind].extras) {
       const [name = "", home = namespace] = extra.split("/").reverse();
       yield { kind, namespace: home, name };
     }
   }
 }
 
-export function kindsWithPatterns({ wishes }: Workload): SourceKind[] {
-  return SOURCE_KINDS.filter((kind) => wishes?.[kind].patterns.length);
+export function kindsWithPatterns({ followRules }: Workload): SourceKind[] {
+  return SOURCE_KINDS.filter((kind) => followRules?.[kind].patterns.length);
 }

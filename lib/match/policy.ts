@@ -23,7 +23,7 @@ export function policyOf(workload: Workload, namespace: Overrides | undefined, s
   const overrides: Partial<PolicyInForce> = {
     ...avoidsVariables && { reloadStrategy: "annotations" },
     ...namespace,
-    ...workload.wishes?.wave && { compare: "consumed" },
+    ...workload.followRules?.wave && { compare: "consumed" },
     ...workload.overrides,
     ...heldBy && { hold: true, heldBy },
   };

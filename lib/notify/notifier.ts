@@ -1,6 +1,6 @@
 /** Alerts about rolls, and the calls of webhook mode. Nothing here waits or throws. */
 
-import type { Subject } from "../api/types.ts";
+import type { ObjectReference } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Occurrence } from "../occurrence.ts";
 import type { AlertSettings, Settings } from "../options/settings.ts";
@@ -9,7 +9,7 @@ import type { Metrics } from "../report/metrics.ts";
 import type { Cause } from "../source/source.ts";
 import { json } from "./message.ts";
 import { DEFAULT_NETWORK, type NetworkConfig, routeTo, updateNetwork } from "./network.ts";
-import { Courier } from "./sender.ts";
+import { Sender } from "./sender.ts";
 import { alertPayload } from "./sinks.ts";
 
 export type NotifierSettings = AlertSettings & Pick<Settings, "webhookUrl" | "webhookFormat">;
@@ -25,7 +25,7 @@ export interface NotifierOptions {
 export interface WebhookCall extends Pick<Cause, "kind" | "namespace" | "name"> {
   /** Leaves the cluster, so for a Secret it must be salted. */
   readonly hash: string;
-  readonly workloads: readonly Pick<Subject, "kind" | "name" | "namespace">[];
+  readonly workloads: readonly Pick<ObjectReference, "kind" | "name" | "namespace">[];
 }
 
 /** Part of v2's format, which receivers may check. */
@@ -33,16 +33,16 @@ const V2_USER_AGENT = "Reloader/2.0";
 
 export class Notifier {
   readonly #options: NotifierOptions;
-  readonly #alerts: Courier;
-  readonly #webhooks: Courier;
+  readonly #alerts: Sender;
+  readonly #webhooks: Sender;
   #network = DEFAULT_NETWORK;
 
   constructor(options: NotifierOptions) {
     this.#options = options;
     // Chat services take about one message a second, and an alert loses its worth within minutes.
-    this.#alerts = new Courier({ ...options, kind: "alert", timeoutMs: 10_000, maxAttempts: 8, concurrency: 1 });
+    this.#alerts = new Sender({ ...options, kind: "alert", timeoutMs: 10_000, maxAttempts: 8, concurrency: 1 });
     // A webhook stands in for the roll itself, so it is never too late for one.
-    this.#webhooks = new Courier({
+    this.#webhooks = new Sender({
       ...options,
       kind: "webhook",
       timeoutMs: 30_000,
@@ -57,10 +57,10 @@ export class Notifier {
     const { clock, userAgent } = this.#options;
     const settings = this.#options.settings();
     if (!settings.alertWebhookUrl || (settings.alertFormat === "v1" && !settings.alertOnReload)) return;
-    const { kind, namespace, name } = occurrence.workload;
+    const { kind, namespace, name } = occurrence.object;
     this.#alerts.send({
       about: { kind, namespace, name },
-      payload: alertPayload(settings, { ...occurrence, at: new Date(clock.now()) }),
+      payload: alertPayload(settings, { ...occurrence, workload: occurrence.object, at: new Date(clock.now()) }),
       userAgent,
       route: () => routeTo(this.#network, settings.alertWebhookUrl, settings.alertProxy),
       retryRefusals: false,

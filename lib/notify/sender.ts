@@ -19,7 +19,7 @@ export interface Message {
   readonly retryRefusals: boolean;
 }
 
-export interface CourierOptions {
+export interface SenderOptions {
   readonly kind: "alert" | "webhook";
   readonly timeoutMs: number;
   readonly maxAttempts: number;
@@ -29,11 +29,11 @@ export interface CourierOptions {
   readonly metrics: Metrics;
 }
 
-interface Parcel extends Message {
+interface QueuedMessage extends Message {
   attempts: number;
 }
 
-interface Setback {
+interface SendFailure {
   readonly error: string;
   readonly retry: boolean;
 }
@@ -44,14 +44,14 @@ const LONGEST_BACKOFF_MS = 60_000;
 const LONGEST_RETRY_AFTER_MS = 10 * 60_000;
 const FLUSH_PATIENCE_MS = 2000;
 
-export class Courier {
-  readonly #options: CourierOptions;
-  readonly #outbox: Outbox<Parcel>;
+export class Sender {
+  readonly #options: SenderOptions;
+  readonly #outbox: Outbox<QueuedMessage>;
   #failuresInARow = 0;
   /** The monotonic time until which the receiver asked to be left alone. */
   #quietUntil = 0;
 
-  constructor(options: CourierOptions) {
+  constructor(options: SenderOptions) {
     this.#options = options;
     this.#outbox = new Outbox({
       capacity: CAPACITY,
@@ -70,7 +70,7 @@ export class Courier {
     return this.#outbox.flush(FLUSH_PATIENCE_MS);
   }
 
-  async #deliver(parcel: Parcel, signal: AbortSignal): Promise<void> {
+  async #deliver(parcel: QueuedMessage, signal: AbortSignal): Promise<void> {
     const { kind, maxAttempts, clock, log, metrics } = this.#options;
     if (this.#quietUntil > clock.monotonic()) await sleep(clock, this.#quietUntil - clock.monotonic(), signal);
     if (signal.aborted) return this.#drop(parcel, "reroll is stopping");
@@ -90,7 +90,7 @@ export class Courier {
     else this.#outbox.add(parcel.about.namespace, parcel);
   }
 
-  async #attempt(parcel: Parcel, signal: AbortSignal): Promise<Setback | undefined> {
+  async #attempt(parcel: QueuedMessage, signal: AbortSignal): Promise<SendFailure | undefined> {
     const { clock, timeoutMs } = this.#options;
     let route: Route;
     try {
@@ -118,7 +118,7 @@ export class Courier {
     }
   }
 
-  #drop({ about }: Parcel, error: string): void {
+  #drop({ about }: QueuedMessage, error: string): void {
     const { kind, log, metrics } = this.#options;
     metrics.dropped(kind);
     log.error("Delivery given up", { what: kind, ...about, error });

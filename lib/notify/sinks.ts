@@ -1,6 +1,6 @@
 /** The body of an alert, for each receiver and for each of Reloader's two generations. */
 
-import type { Subject } from "../api/types.ts";
+import type { ObjectReference } from "../api/types.ts";
 import { printable, someOf } from "../base/text.ts";
 import type { AlertSettings } from "../options/settings.ts";
 import type { Cause } from "../source/source.ts";
@@ -8,7 +8,7 @@ import { json, type Payload, plainText } from "./message.ts";
 
 export interface Alert {
   readonly type: "rolled" | "stale";
-  readonly workload: Subject;
+  readonly workload: ObjectReference;
   /** Never empty. */
   readonly causes: readonly Cause[];
   readonly at: Date;
@@ -39,7 +39,7 @@ function sentence({ type, workload, causes, additional }: Alert, escape: Escape)
 
 /** v2's three labelled items. */
 function facts({ workload, causes, at }: Alert, escape: Escape): { name: string; value: string }[] {
-  const named = ({ namespace, name, kind }: Subject | Cause) => escape(`${namespace}/${name} (${kind})`);
+  const named = ({ namespace, name, kind }: ObjectReference | Cause) => escape(`${namespace}/${name} (${kind})`);
   return [
     { name: "Workload", value: named(workload) },
     { name: "Resource", value: someOf(causes, MAX_CAUSES, named) },

@@ -56,7 +56,7 @@ function byVariables(template: Template, changes: readonly Change[]): Marking {
 }
 
 function byAnnotation(template: Template, changes: readonly Change[], now: number): Marking {
-  const latest = changes.reduce((a, b) => b.debt.last.tick > a.debt.last.tick ? b : a);
+  const latest = changes.reduce((a, b) => b.pending.last.sequence > a.pending.last.sequence ? b : a);
   const hash = hashFor(latest, template.markers.find(({ variable }) => !variable)?.hash);
   const text = JSON.stringify({
     type: latest.cause.kind.toUpperCase(),

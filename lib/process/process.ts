@@ -128,10 +128,10 @@ export class Process implements Contender {
 
   #complain(found: LiveConfig | undefined, problems: readonly string[]): void {
     const { flags: { ownNamespace: namespace, liveConfig: name, enableHa }, log } = this.#parts;
-    const workload = { apiVersion: "v1", kind: found?.kind ?? "", namespace, name, uid: found?.uid ?? "" };
+    const object = { apiVersion: "v1", kind: found?.kind ?? "", namespace, name, uid: found?.uid ?? "" };
     this.#complaints = problems.map((message) => ({
       type: "warning",
-      workload,
+      object,
       reason: "InvalidConfiguration",
       message,
     }));

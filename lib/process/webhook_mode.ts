@@ -5,7 +5,7 @@ import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
 import type { Role } from "../controller/role.ts";
 import { longDigestOf } from "../hash/digest.ts";
-import { judge } from "../match/follow.ts";
+import { matchSource } from "../match/follow.ts";
 import { policyOf } from "../match/policy.ts";
 import type { WebhookCall } from "../notify/notifier.ts";
 import type { Gauges, Report } from "../occurrence.ts";
@@ -102,12 +102,14 @@ export class WebhookMode implements Role {
   async #call({ kind, namespace, name }: SourceRef): Promise<void> {
     const settings = this.#settings;
     const ref = { kind, namespace, name };
-    const source = this.#cluster.sight(ref)?.source;
+    const source = this.#cluster.getSource(ref)?.source;
     const hash = source && !source.deleted ? longDigestOf(40, publishable(source, source.digest)) : "";
     await this.#cluster.refresh(namespace);
-    const candidate = { ...ref, marks: source?.marks, recorded: false };
+    const candidate = { ...ref, sourceAnnotations: source?.sourceAnnotations, recorded: false };
     const workloads = [...this.#cluster.workloads(namespace)]
-      .filter(({ workload }) => judge(workload, candidate, policyOf(workload, undefined, settings), settings).follows)
+      .filter(({ workload }) =>
+        matchSource(workload, candidate, policyOf(workload, undefined, settings), settings).follows
+      )
       .map(({ workload }) => ({ kind: workload.kindName, name: workload.name, namespace }));
     if (settings.webhookFormat === "v1" || workloads.length > 0) this.#send({ ...ref, hash, workloads });
   }

@@ -16,7 +16,7 @@ export const MAX_STORED_SOURCES = 200;
 /** Far more pods than one workload can create in one second. */
 const MAX_NEWEST_PODS = 5000;
 
-export interface Entry {
+export interface StoredEntry {
   /** None where the source was never there. */
   readonly digest?: string | undefined;
   readonly version: Version;
@@ -32,7 +32,7 @@ export interface Entry {
 }
 
 /** The latest version that whoever wrote the entry is known to have seen. */
-export function horizonOf({ version, staleAt = version }: Entry): Version {
+export function highestVersion({ version, staleAt = version }: StoredEntry): Version {
   return newest(version, staleAt);
 }
 
@@ -55,7 +55,7 @@ export interface Eviction {
 }
 
 export interface WorkloadRecord {
-  readonly sources: ReadonlyMap<SourceId, Entry>;
+  readonly sources: ReadonlyMap<SourceId, StoredEntry>;
   readonly roll?: LastRoll | undefined;
   readonly reverted?: boolean | undefined;
   readonly eviction?: Eviction | undefined;
@@ -126,7 +126,7 @@ function pair(value: unknown): [string, string] {
   return [token(first), token(second)];
 }
 
-function readEntry(value: unknown): Entry {
+function readEntry(value: unknown): StoredEntry {
   const part = optional(dig(value, "keys"), pair);
   return {
     digest: optional(dig(value, "d"), token),

@@ -2,8 +2,8 @@
 
 import { type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
 import { beginRollout } from "./observe.ts";
-import { type Change, settle } from "./sources.ts";
-import { debtsOf, type Knowledge, recordText, type World } from "./state.ts";
+import { type Change, markDelivered } from "./sources.ts";
+import { type ClusterView, pendingChanges, recordText, type WorkloadState } from "./state.ts";
 
 const STREAK_GAP_MS = 60_000;
 /** Enough of a marker to recognise it by, and as long as a Rollout's `restartAt`. */
@@ -17,14 +17,14 @@ export interface Roll {
 }
 
 /** How many rolls in a row have led up to the one that is owed now. */
-export function streakSoFar(knowledge: Knowledge): number {
-  const { roll } = knowledge;
-  const continues = roll && debtsOf(knowledge).some(([, debt]) => debt.since - roll.at <= STREAK_GAP_MS);
+export function streakSoFar(state: WorkloadState): number {
+  const { roll } = state;
+  const continues = roll && pendingChanges(state).some(([, pending]) => pending.since - roll.at <= STREAK_GAP_MS);
   return continues ? roll.streak : 0;
 }
 
-export function drawUp(
-  knowledge: Knowledge,
+export function planRoll(
+  state: WorkloadState,
   changes: readonly Change[],
   marker: string | undefined,
   now: number,
@@ -32,10 +32,10 @@ export function drawUp(
   const last: LastRoll = {
     at: now,
     sources: changes.slice(0, MAX_STORED_SOURCES).map(({ id }) => id),
-    streak: streakSoFar(knowledge) + 1,
+    streak: streakSoFar(state) + 1,
     written: marker === undefined
       ? undefined
-      : { marker: marker.slice(-MARKER_TAIL_LENGTH), template: knowledge.workload.template.digest },
+      : { marker: marker.slice(-MARKER_TAIL_LENGTH), template: state.workload.template.digest },
   };
   return { changes, last };
 }
@@ -43,13 +43,13 @@ export function drawUp(
 const outcomeOf = (roll: Roll) => ({ roll: roll.last, eviction: roll.eviction, reverted: false, notice: undefined });
 
 /** The record that goes into the same write as the roll. */
-export function recordTextAfter(knowledge: Knowledge, roll: Roll, world: World): string | undefined {
-  const sources = new Map([...knowledge.sources, ...roll.changes.map(({ id, current }) => [id, current] as const)]);
-  return recordText({ ...knowledge, ...outcomeOf(roll), sources }, world.policyOf(knowledge.workload));
+export function recordTextAfter(state: WorkloadState, roll: Roll, view: ClusterView): string | undefined {
+  const sources = new Map([...state.sources, ...roll.changes.map(({ id, current }) => [id, current] as const)]);
+  return recordText({ ...state, ...outcomeOf(roll), sources }, view.policyOf(state.workload));
 }
 
-export function commit(knowledge: Knowledge, roll: Roll, world: World): void {
-  Object.assign(knowledge, outcomeOf(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
-  if (knowledge.rolling) beginRollout(knowledge);
-  settle(knowledge, roll.changes, world);
+export function commit(state: WorkloadState, roll: Roll, view: ClusterView): void {
+  Object.assign(state, outcomeOf(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
+  if (state.rolling) beginRollout(state);
+  markDelivered(state, roll.changes, view);
 }

@@ -2,7 +2,7 @@
 
 import { failedWith, tolerating } from "../api/errors.ts";
 import { EVENTS } from "../api/resources.ts";
-import type { Api, Subject } from "../api/types.ts";
+import type { Api, ObjectReference } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
 import { messageOf, printable } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
@@ -11,7 +11,7 @@ import type { Metrics } from "./metrics.ts";
 import { Outbox } from "./outbox.ts";
 
 export interface Notice {
-  readonly subject: Subject;
+  readonly subject: ObjectReference;
   readonly type: "Normal" | "Warning";
   readonly reason: string;
   readonly message: string;

@@ -1,9 +1,9 @@
 /** Which series each occurrence moves. `series.ts` lists them. */
 
-import type { Subject } from "../api/types.ts";
+import type { ObjectReference } from "../api/types.ts";
 import type { Gauges, Occurrence } from "../occurrence.ts";
 import { exposition } from "./prometheus.ts";
-import { controllerSeries, countedSeries, type Feed, type Outbound, processSeries } from "./series.ts";
+import { controllerSeries, countedSeries, type FeedState, type Outbound, processSeries } from "./series.ts";
 
 export interface FinishedRequest {
   readonly method: string;
@@ -15,7 +15,7 @@ export interface FinishedRequest {
 
 export class Metrics {
   readonly #series = countedSeries();
-  readonly #feeds = new Map<string, Feed>();
+  readonly #feeds = new Map<string, FeedState>();
   readonly #byNamespace: boolean;
   readonly #gauges: () => Gauges;
 
@@ -83,11 +83,11 @@ export class Metrics {
     ]));
   }
 
-  #countRoll({ workload, writeMs }: { workload: Subject; writeMs: number }, succeeded: boolean): void {
+  #countRoll({ object, writeMs }: { object: ObjectReference; writeMs: number }, succeeded: boolean): void {
     const success = String(succeeded);
     this.#series.rolls.increment({ success });
-    if (this.#byNamespace) this.#series.rollsByNamespace.increment({ namespace: workload.namespace, success });
-    this.#series.actions.increment({ result: succeeded ? "success" : "error", workload_kind: workload.kind });
-    this.#series.actionTime.observe({ workload_kind: workload.kind }, writeMs);
+    if (this.#byNamespace) this.#series.rollsByNamespace.increment({ namespace: object.namespace, success });
+    this.#series.actions.increment({ result: succeeded ? "success" : "error", workload_kind: object.kind });
+    this.#series.actionTime.observe({ workload_kind: object.kind }, writeMs);
   }
 }

@@ -30,7 +30,7 @@ export class Outbox<Item> {
     if (lane) lane.push(item);
     else this.#lanes.set(namespace, [item]);
     if (++this.#size > this.#options.capacity) this.#options.onDrop(this.#shift(this.#longestLane()));
-    this.#hire();
+    this.#startWorker();
   }
 
   /** Resolves once everything is sent. What is left when the patience runs out is dropped. */
@@ -44,11 +44,11 @@ export class Outbox<Item> {
     cancel();
   }
 
-  #hire(): void {
+  #startWorker(): void {
     if (this.#size === 0 || this.#workers.size >= this.#options.concurrency) return;
     const worker = this.#work().finally(() => {
       this.#workers.delete(worker);
-      this.#hire();
+      this.#startWorker();
     });
     this.#workers.add(worker);
   }

@@ -1,6 +1,6 @@
 /** Turns each occurrence into its metrics, log line, Event and alert. */
 
-import type { Api, FeedHealth, Subject } from "../api/types.ts";
+import type { Api, FeedHealth, ObjectReference } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Occurrence, Report } from "../occurrence.ts";
 import type { Cause } from "../source/source.ts";
@@ -98,8 +98,8 @@ function writeLog(log: Log, occurrence: Occurrence): void {
   }
 }
 
-function about({ workload, causes }: { workload: Subject; causes?: readonly Cause[] }): Fields {
-  const { kind, namespace, name } = workload;
+function about({ object, causes }: { object: ObjectReference; causes?: readonly Cause[] }): Fields {
+  const { kind, namespace, name } = object;
   return { kind, namespace, name, cause: causes?.length ? describeCauses(causes) : undefined };
 }
 
@@ -111,8 +111,8 @@ const COMPONENTS: Readonly<Record<Cause["kind"], string>> = {
 };
 
 function noticeOf(occurrence: Occurrence): Notice | undefined {
-  if (!("workload" in occurrence)) return undefined;
-  const subject = occurrence.workload;
+  if (!("object" in occurrence)) return undefined;
+  const subject = occurrence.object;
   const causes = "causes" in occurrence ? occurrence.causes : [];
   const component = causes[0] ? COMPONENTS[causes[0].kind] : "reroll";
   const notice = (type: Notice["type"], reason: string, ...clauses: string[]): Notice => {

@@ -7,7 +7,7 @@ import type { Gauges, Occurrence } from "../occurrence.ts";
 import { Counter, type Family, Histogram, sampled } from "./prometheus.ts";
 
 export type Outbound = "alert" | "webhook" | "event";
-export type Feed = Extract<Occurrence, { type: "feedHealth" }>;
+export type FeedState = Extract<Occurrence, { type: "feedHealth" }>;
 
 const UNLABELLED = [{}];
 const OUTBOUND = [{ kind: "alert" }, { kind: "webhook" }, { kind: "event" }] as const;
@@ -97,7 +97,7 @@ export function countedSeries() {
 
 const gauge = sampled.bind(undefined, "gauge");
 
-export function controllerSeries(gauges: Gauges, feeds: readonly Feed[]): Family[] {
+export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): Family[] {
   return [
     gauge("reloader_workqueue_depth", "Pieces of work in the queue.", gauges.queueDepth),
     gauge("reroll_leader", "1 while this replica is the one that writes.", Number(gauges.leading)),

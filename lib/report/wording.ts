@@ -1,6 +1,6 @@
 /** How workloads and changes are named to people. */
 
-import type { Subject } from "../api/types.ts";
+import type { ObjectReference } from "../api/types.ts";
 import { someOf } from "../base/text.ts";
 import type { Cause } from "../source/source.ts";
 
@@ -8,7 +8,7 @@ const MAX_CAUSES = 5;
 const MAX_KEYS = 5;
 const MAX_KEY_LENGTH = 40;
 
-export function describeObject({ kind, namespace, name }: Subject | Cause): string {
+export function describeObject({ kind, namespace, name }: ObjectReference | Cause): string {
   return `${kind} ${namespace}/${name}`;
 }
 

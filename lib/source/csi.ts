@@ -5,8 +5,8 @@ import type { KubeObject } from "../api/types.ts";
 import { listAt, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
 import { changedKeys, type PackedKeys, packKeys } from "../hash/keys.ts";
-import { type Arrival, momentOf, withChangedKeys } from "./history.ts";
-import { NO_MARKS, type Source } from "./source.ts";
+import { type Arrival, changePointOf, withChangedKeys } from "./history.ts";
+import { NO_SOURCE_ANNOTATIONS, type Source } from "./source.ts";
 
 export interface PodStatus {
   readonly namespace: string;
@@ -48,7 +48,7 @@ export function withStatuses(
   before: ProviderClass | undefined,
   statuses: readonly PodStatus[],
   version: Version,
-  tick: number,
+  sequence: number,
   atStart = false,
 ): ProviderClass | undefined {
   if (statuses.length === 0) return undefined;
@@ -65,11 +65,11 @@ export function withStatuses(
     name,
     uid: "",
     version,
-    marks: NO_MARKS,
+    sourceAnnotations: NO_SOURCE_ANNOTATIONS,
     digest,
     keys,
     dataVersion: version,
-    dataTick: tick,
+    dataSequence: sequence,
     deleted: false,
     history: before?.source.history,
     mounts,
@@ -92,10 +92,10 @@ export function rotate(
   const history = withChangedKeys(
     source.history,
     changedKeys(from.keys, keys),
-    momentOf(from.version, version, arrival),
+    changePointOf(from.version, version, arrival),
   );
   return {
-    source: { ...source, version, digest, keys, dataVersion: version, dataTick: arrival.tick, history },
+    source: { ...source, version, digest, keys, dataVersion: version, dataSequence: arrival.sequence, history },
     recent: [...recent.filter((old) => old !== from.digest && old !== digest), from.digest, digest].slice(-MAX_RECENT),
   };
 }

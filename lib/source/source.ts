@@ -21,13 +21,13 @@ export interface SourceRef {
 }
 
 /** What a source's own annotations say about being followed. */
-export interface Marks {
+export interface SourceAnnotations {
   readonly ignore: boolean;
   readonly match: boolean;
   readonly allowedNamespaces: readonly string[];
 }
 
-export const NO_MARKS: Marks = { ignore: false, match: false, allowedNamespaces: [] };
+export const NO_SOURCE_ANNOTATIONS: SourceAnnotations = { ignore: false, match: false, allowedNamespaces: [] };
 
 /** What the pods that mount a SecretProviderClass report, as digests. */
 export interface Mounts {
@@ -39,27 +39,27 @@ export interface Mounts {
 export interface Source extends SourceRef {
   readonly uid: string;
   readonly version: Version;
-  readonly marks: Marks;
+  readonly sourceAnnotations: SourceAnnotations;
   /** Unsalted, like `keys`: it leaves the process only through `publishable`. */
   readonly digest: string;
   readonly keys: PackedKeys;
   /** The version by which the source came, went or got this data. Labels and annotations do not move it. */
   readonly dataVersion: Version;
   /** When that state arrived, in the order of all arrivals. */
-  readonly dataTick: number;
+  readonly dataSequence: number;
   /** A deleted source is remembered for a while, for workloads whose own event is late. */
   readonly deleted: boolean;
   readonly history: History | undefined;
   readonly mounts?: Mounts;
 }
 
-export function readMarks(object: KubeObject, names: AnnotationNames): Marks {
+export function readSourceAnnotations(object: KubeObject, names: AnnotationNames): SourceAnnotations {
   const annotations = object.metadata.annotations;
-  if (!annotations) return NO_MARKS;
+  if (!annotations) return NO_SOURCE_ANNOTATIONS;
   const ignore = annotations[names.ignoreAnnotation] === "true";
   const match = annotations[names.matchAnnotation] === "true";
   const allowed = annotations[ALLOW_NAMESPACES_ANNOTATION];
-  if (!ignore && !match && !allowed) return NO_MARKS;
+  if (!ignore && !match && !allowed) return NO_SOURCE_ANNOTATIONS;
   const allowedNamespaces = allowed?.split(",", MAX_ALLOWED_NAMESPACES).map((name) => detach(name.trim())) ?? [];
   return { ignore, match, allowedNamespaces };
 }
@@ -70,7 +70,7 @@ export function readSource(
   kind: "ConfigMap" | "Secret",
   object: KubeObject,
   names: AnnotationNames,
-  tick: number,
+  sequence: number,
 ): Source {
   const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
   // Base64 is hashed as it is: the server always writes the same bytes the same way.
@@ -84,11 +84,11 @@ export function readSource(
     name,
     uid,
     version,
-    marks: readMarks(object, names),
+    sourceAnnotations: readSourceAnnotations(object, names),
     digest: digestOf(keys),
     keys,
     dataVersion: version,
-    dataTick: tick,
+    dataSequence: sequence,
     deleted: false,
     history: undefined,
   };
@@ -110,26 +110,26 @@ export interface Cause {
 }
 
 /** What the cache can say of a source. There is no sight of one that cannot be listed. */
-export interface Sight {
+export interface CachedSource {
   /** Missing or `deleted` where the source is absent. */
   readonly source: Source | undefined;
   /** How far the source's feed has come, and when it got there. */
   readonly feedVersion: Version;
-  readonly feedTick: number;
+  readonly feedSequence: number;
 }
 
-export interface Moment {
+export interface ChangePoint {
   /** A watch gives the version of a change. A list only gives bounds: later writes to labels raise it too. */
   readonly earliest: Version;
   readonly latest: Version;
-  readonly tick: number;
+  readonly sequence: number;
   readonly at: number;
 }
 
 export interface History {
-  readonly keys: ReadonlyMap<string, Moment>;
+  readonly keys: ReadonlyMap<string, ChangePoint>;
   /** Stands for every key, once a source has gone through too many to remember each. */
-  readonly anyKey?: Moment | undefined;
-  readonly appeared?: Moment;
-  readonly vanished?: Moment;
+  readonly anyKey?: ChangePoint | undefined;
+  readonly appeared?: ChangePoint;
+  readonly vanished?: ChangePoint;
 }

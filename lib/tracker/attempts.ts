@@ -1,6 +1,6 @@
 /** Rolls that were sent, and may or may not have been applied. */
 
-import type { Knowledge } from "../record/state.ts";
+import type { WorkloadState } from "../record/state.ts";
 
 export interface Attempt {
   readonly marker: string;
@@ -12,14 +12,14 @@ export interface Attempt {
 const MAX_REMEMBERED = 16;
 
 /** A workload's attempts were all guarded by the same state, so at most one can have applied. Oldest first. */
-export class Attempts extends Map<Knowledge, readonly Attempt[]> {
-  add(knowledge: Knowledge, attempt: Attempt): void {
-    this.set(knowledge, [...this.get(knowledge) ?? [], attempt].slice(-MAX_REMEMBERED));
+export class Attempts extends Map<WorkloadState, readonly Attempt[]> {
+  add(state: WorkloadState, attempt: Attempt): void {
+    this.set(state, [...this.get(state) ?? [], attempt].slice(-MAX_REMEMBERED));
   }
 
-  withdraw(knowledge: Knowledge, attempt: Attempt): void {
-    const others = this.get(knowledge)?.filter((other) => other !== attempt);
-    if (others?.length) this.set(knowledge, others);
-    else this.delete(knowledge);
+  withdraw(state: WorkloadState, attempt: Attempt): void {
+    const others = this.get(state)?.filter((other) => other !== attempt);
+    if (others?.length) this.set(state, others);
+    else this.delete(state);
   }
 }

@@ -2,7 +2,7 @@
 
 import { messageOf } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
-import { subjectOf, type Workload } from "../workload/workload.ts";
+import { referenceOf, type Workload } from "../workload/workload.ts";
 
 export type Failed<T> = (item: T, error: unknown) => void;
 
@@ -20,5 +20,5 @@ export function oncePerItem<T>(failed: Failed<T> = toConsole): Failed<T> {
 
 export function reportingTo(report: Report): Failed<{ readonly workload: Workload }> {
   return ({ workload }, error) =>
-    report({ type: "warning", workload: subjectOf(workload), reason: "InternalError", message: messageOf(error) });
+    report({ type: "warning", object: referenceOf(workload), reason: "InternalError", message: messageOf(error) });
 }

@@ -15,8 +15,8 @@ function* keysFor(workload: Workload): Generator<string> {
     if (source.namespace !== workload.namespace) yield outsiderKey(source.namespace);
   }
   for (const kind of kindsWithPatterns(workload)) yield anyOf(kind, workload.namespace);
-  const host = workload.argo?.workloadRef;
-  if (host) yield hostKey(workload.namespace, host.name);
+  const templateOwner = workload.argo?.workloadRef;
+  if (templateOwner) yield hostKey(workload.namespace, templateOwner.name);
 }
 
 export class FollowerIndex<T extends object> {
@@ -45,12 +45,12 @@ export class FollowerIndex<T extends object> {
   }
 
   /** The Argo Rollouts whose `workloadRef` has this name. */
-  guestsOf({ namespace, name }: Workload): T[] {
+  rolloutsReferencing({ namespace, name }: Workload): T[] {
     return [...this.#at(hostKey(namespace, name))];
   }
 
   /** The workloads of other namespaces that name a source in this one. */
-  outsidersOf(namespace: string): T[] {
+  crossNamespaceFollowers(namespace: string): T[] {
     return [...this.#at(outsiderKey(namespace))];
   }
 

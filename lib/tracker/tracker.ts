@@ -7,21 +7,21 @@ import type { SourceUpdate } from "../cache/sources.ts";
 import type { Cached, WorkloadCache } from "../cache/workloads.ts";
 import { type PolicyInForce, policyOf } from "../match/policy.ts";
 import type { Settings } from "../options/settings.ts";
-import { meet, observe } from "../record/observe.ts";
+import { initState, observe } from "../record/observe.ts";
 import { syncSource, syncSources } from "../record/sources.ts";
-import type { Finding, Knowledge, World } from "../record/state.ts";
+import type { ClusterView, ExternalChange, WorkloadState } from "../record/state.ts";
 import { sourceId } from "../source/id.ts";
-import type { Sight, SourceKind, SourceRef } from "../source/source.ts";
+import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import { KINDS, kindsInForce } from "../workload/kinds.ts";
-import { baselineOf, carries, hostedBy, type Sighting, type Workload } from "../workload/workload.ts";
+import { baselineOf, carries, type ReadOrigin, withTemplateOf, type Workload } from "../workload/workload.ts";
 import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
 import { type Failed, oncePerItem, reportingTo } from "./faults.ts";
 import { FollowerIndex } from "./followers.ts";
 
 export interface TrackerListener {
-  touched(knowledge: Knowledge, findings: readonly Finding[]): void;
-  dropped(knowledge: Knowledge): void;
+  touched(state: WorkloadState, externalChanges: readonly ExternalChange[]): void;
+  dropped(state: WorkloadState): void;
   /** Something that decisions wait for is in: the backlog has drained, or a namespace's policy has been read. */
   unblocked(): void;
 }
@@ -29,11 +29,13 @@ export interface TrackerListener {
 /** Later than any version, so that nothing in a source's past counts against a workload that follows it from now on. */
 const FROM_NOW_ON: Version = "9".repeat(40);
 
-function isOfInterest({ wishes, stored, pause, isSpare, mistakes }: Workload): boolean {
-  return Boolean(wishes || stored !== undefined || pause?.pausedAt !== undefined || isSpare || mistakes.length > 0);
+function isOfInterest({ followRules, stored, pause, isSpare, mistakes }: Workload): boolean {
+  return Boolean(
+    followRules || stored !== undefined || pause?.pausedAt !== undefined || isSpare || mistakes.length > 0,
+  );
 }
 
-export class Tracker implements World, ClusterListener {
+export class Tracker implements ClusterView, ClusterListener {
   readonly cluster: Cluster;
   readonly attempts = new Attempts();
   settings: Settings;
@@ -41,10 +43,10 @@ export class Tracker implements World, ClusterListener {
   readonly #parts: ClusterParts;
   readonly #listener: TrackerListener;
   /** By uid. */
-  readonly #known = new Map<string, Knowledge>();
-  readonly #index = new FollowerIndex<Knowledge>();
+  readonly #known = new Map<string, WorkloadState>();
+  readonly #index = new FollowerIndex<WorkloadState>();
   readonly #backlog: Backlog<Cached>;
-  readonly #failed: Failed<Knowledge>;
+  readonly #failed: Failed<WorkloadState>;
 
   constructor(parts: ClusterParts, listener: TrackerListener) {
     this.settings = parts.settings;
@@ -65,11 +67,11 @@ export class Tracker implements World, ClusterListener {
     return this.#backlog.size === 0;
   }
 
-  all(): IteratorObject<Knowledge> {
+  all(): IteratorObject<WorkloadState> {
     return this.#known.values();
   }
 
-  knowledgeOf(uid: string): Knowledge | undefined {
+  stateOf(uid: string): WorkloadState | undefined {
     return this.#known.get(uid);
   }
 
@@ -77,8 +79,8 @@ export class Tracker implements World, ClusterListener {
     return this.#parts.clock.now();
   }
 
-  sight(source: SourceRef): Sight | undefined {
-    return this.cluster.sight(source);
+  getSource(source: SourceRef): CachedSource | undefined {
+    return this.cluster.getSource(source);
   }
 
   areUnlisted(kind: SourceKind, namespace: string): boolean {
@@ -108,23 +110,23 @@ export class Tracker implements World, ClusterListener {
   }
 
   /** Judges every entry afresh, with no new state of the workload. */
-  resync(knowledge: Knowledge, scan = false): void {
-    syncSources(knowledge, FROM_NOW_ON, this, scan);
-    this.#listener.touched(knowledge, []);
+  resync(state: WorkloadState, scan = false): void {
+    syncSources(state, FROM_NOW_ON, this, scan);
+    this.#listener.touched(state, []);
   }
 
   /** The server accepted this attempt, even if admission took its marker out again. */
-  applied(knowledge: Knowledge, attempt: Attempt): void {
-    if (carries(knowledge.workload, attempt.marker)) return attempt.confirm();
-    const sighting = { by: "read", startTick: knowledge.readTick, since: FROM_NOW_ON } as const;
-    this.#listener.touched(knowledge, observe(knowledge, knowledge.workload, sighting, this, attempt.confirm));
+  applied(state: WorkloadState, attempt: Attempt): void {
+    if (carries(state.workload, attempt.marker)) return attempt.confirm();
+    const origin = { by: "read", startSequence: state.readSequence, since: FROM_NOW_ON } as const;
+    this.#listener.touched(state, observe(state, state.workload, origin, this, attempt.confirm));
   }
 
   reconsider(namespace: string | undefined): void {
     for (const cached of this.cluster.workloads(namespace)) {
       if (isOfInterest(cached.workload)) this.#backlog.add(cached);
     }
-    for (const { workload } of namespace === undefined ? [] : this.#index.outsidersOf(namespace)) {
+    for (const { workload } of namespace === undefined ? [] : this.#index.crossNamespaceFollowers(namespace)) {
       const cached = this.cached(workload);
       if (cached) this.#backlog.add(cached);
     }
@@ -139,29 +141,29 @@ export class Tracker implements World, ClusterListener {
     const { source, what, baseline } = update;
     const inScope = this.cluster.namespaces.includes(source.namespace);
     const interested = [...this.#index.interestedIn(source)];
-    const matched = interested.filter((knowledge) => {
-      const id = sourceId(source, knowledge.workload.namespace);
-      const followed = knowledge.sources.has(id);
+    const matched = interested.filter((state) => {
+      const id = sourceId(source, state.workload.namespace);
+      const followed = state.sources.has(id);
       try {
-        syncSource(knowledge, source, baseline, this);
+        syncSource(state, source, baseline, this);
       } catch (error) {
-        this.#failed(knowledge, error);
+        this.#failed(state, error);
       }
-      if (knowledge.sources.get(id)?.debt && what) this.cluster.namespaces.expectRolls(knowledge.workload.namespace);
-      if (followed || knowledge.sources.has(id)) this.#listener.touched(knowledge, []);
-      return knowledge.sources.has(id);
+      if (state.sources.get(id)?.pending && what) this.cluster.namespaces.expectRolls(state.workload.namespace);
+      if (followed || state.sources.has(id)) this.#listener.touched(state, []);
+      return state.sources.has(id);
     });
     if (inScope && this.#couldRoll(source, what)) {
       void this.cluster.refresh(source.namespace);
-      if (!this.isCaughtUp) this.#hurryUnmet(source.namespace);
+      if (!this.isCaughtUp) this.#hurryUntracked(source.namespace);
     }
 
-    const kindsOf = (all: readonly Knowledge[]) => what ? all.map(({ workload }) => workload.kindName) : [];
+    const kindsOf = (all: readonly WorkloadState[]) => what ? all.map(({ workload }) => workload.kindName) : [];
     this.#parts.report({ ...observationOf(update, inScope), scanned: kindsOf(interested), matched: kindsOf(matched) });
   }
 
   /** The index has told the others. And as each is met only once, a busy namespace cannot keep the rest waiting. */
-  #hurryUnmet(namespace: string): void {
+  #hurryUntracked(namespace: string): void {
     for (const cached of this.cluster.workloads(namespace)) {
       if (!this.#known.has(cached.workload.uid)) this.#backlog.hurry(cached);
     }
@@ -170,82 +172,87 @@ export class Tracker implements World, ClusterListener {
   /** Whether a workload that we have not seen yet could be owed a roll for this. Known ones ask for their own list. */
   #couldRoll(ref: SourceRef, what: SourceUpdate["what"]): boolean {
     const { reloadOnCreate, reloadOnDelete, compare, wave } = this.settings;
-    const source = this.sight(ref)?.source;
-    if (!what || source?.marks.ignore) return false;
+    const source = this.getSource(ref)?.source;
+    if (!what || source?.sourceAnnotations.ignore) return false;
     if (what === "changed" || compare === "consumed" || wave) return true;
     return what === "deleted" ? reloadOnDelete : reloadOnCreate || Boolean(source?.history?.vanished);
   }
 
-  workloadSeen(cached: Cached, sighting: Sighting): void {
+  workloadSeen(cached: Cached, origin: ReadOrigin): void {
     const { workload } = cached;
-    const knowledge = this.#known.get(workload.uid);
-    const baseline = baselineOf(sighting, workload.version);
-    if (knowledge) this.#observe(knowledge, workload, sighting);
+    const state = this.#known.get(workload.uid);
+    const baseline = baselineOf(origin, workload.version);
+    if (state) this.#observe(state, workload, origin);
     // One that still waits for its first look has been there, and has followed, for longer than this state.
-    else this.#meet(cached, this.#backlog.has(cached) ? cached.since : baseline);
-    this.#tellGuests(workload, baseline);
+    else this.#initState(cached, this.#backlog.has(cached) ? cached.since : baseline);
+    this.#updateRolloutsReferencing(workload, baseline);
   }
 
   workloadGone(workload: Workload): void {
     this.#drop(workload);
-    this.#tellGuests(workload, workload.version);
+    this.#updateRolloutsReferencing(workload, workload.version);
   }
 
   #reconsider(cached: Cached): void {
     const { namespace, uid } = cached.workload;
     if (this.cached(cached.workload) !== cached) return;
-    const knowledge = this.#known.get(uid);
+    const state = this.#known.get(uid);
     if (!this.cluster.namespaces.includes(namespace)) this.#drop(cached.workload);
-    else if (knowledge) this.resync(knowledge, true);
-    else this.#meet(cached, cached.since);
+    else if (state) this.resync(state, true);
+    else this.#initState(cached, cached.since);
   }
 
-  #meet({ workload, readTick }: Cached, baseline: Version): void {
+  #initState({ workload, readSequence }: Cached, baseline: Version): void {
     const { cluster } = this;
     const { namespace } = workload;
-    if (!isOfInterest(workload) || !cluster.namespaces.includes(namespace) || !cluster.sourcesAreIn(namespace)) return;
+    if (!isOfInterest(workload) || !cluster.namespaces.includes(namespace) || !cluster.sourcesSynced(namespace)) return;
     // Without its template, a Rollout would seem to follow none of the sources in its record.
-    if (workload.argo?.workloadRef && !cluster.workloadsAreIn(namespace)) return;
+    if (workload.argo?.workloadRef && !cluster.workloadsSynced(namespace)) return;
     const selectedAt = cluster.namespaces.get(namespace)?.selectedAt ?? baseline;
-    const [knowledge, findings] = meet(this.#withHost(workload), newest(baseline, selectedAt), readTick, this);
-    this.#known.set(workload.uid, knowledge);
-    this.#index.update(knowledge, undefined, knowledge.workload);
-    this.#listener.touched(knowledge, findings);
+    const [state, externalChanges] = initState(
+      this.#withTemplateOwner(workload),
+      newest(baseline, selectedAt),
+      readSequence,
+      this,
+    );
+    this.#known.set(workload.uid, state);
+    this.#index.update(state, undefined, state.workload);
+    this.#listener.touched(state, externalChanges);
   }
 
-  #observe(knowledge: Knowledge, state: Workload, sighting: Sighting): void {
-    const previous = knowledge.workload;
-    const next = this.#withHost(state);
-    const applied = this.attempts.get(knowledge)?.findLast(({ marker }) => carries(next, marker));
-    if (applied || (next.host ?? next).generation !== (previous.host ?? previous).generation) {
-      this.attempts.delete(knowledge);
+  #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {
+    const previous = state.workload;
+    const next = this.#withTemplateOwner(workload);
+    const applied = this.attempts.get(state)?.findLast(({ marker }) => carries(next, marker));
+    if (applied || (next.templateOwner ?? next).generation !== (previous.templateOwner ?? previous).generation) {
+      this.attempts.delete(state);
     }
-    this.#index.update(knowledge, previous, next);
-    const findings = observe(knowledge, next, sighting, this, applied?.confirm);
-    if (isOfInterest(next) || knowledge.eviction) this.#listener.touched(knowledge, findings);
+    this.#index.update(state, previous, next);
+    const externalChanges = observe(state, next, origin, this, applied?.confirm);
+    if (isOfInterest(next) || state.eviction) this.#listener.touched(state, externalChanges);
     else this.#drop(next);
   }
 
   #drop({ uid }: Workload): void {
-    const knowledge = this.#known.get(uid);
-    if (!knowledge) return;
+    const state = this.#known.get(uid);
+    if (!state) return;
     this.#known.delete(uid);
-    this.attempts.delete(knowledge);
-    this.#index.update(knowledge, knowledge.workload, undefined);
-    this.#listener.dropped(knowledge);
+    this.attempts.delete(state);
+    this.#index.update(state, state.workload, undefined);
+    this.#listener.dropped(state);
   }
 
-  #withHost(workload: Workload): Workload {
+  #withTemplateOwner(workload: Workload): Workload {
     const ref = workload.argo?.workloadRef;
-    const host = ref?.kind === "Deployment" &&
+    const templateOwner = ref?.kind === "Deployment" &&
       this.cached({ kind: KINDS.Deployment, namespace: workload.namespace, name: ref.name })?.workload;
-    return host ? hostedBy(workload, host) : workload;
+    return templateOwner ? withTemplateOf(workload, templateOwner) : workload;
   }
 
-  #tellGuests(host: Workload, since: Version): void {
-    for (const knowledge of host.kind === KINDS.Deployment ? this.#index.guestsOf(host) : []) {
-      const guest = this.cached(knowledge.workload)?.workload;
-      if (guest) this.#observe(knowledge, guest, { by: "read", startTick: knowledge.readTick, since });
+  #updateRolloutsReferencing(templateOwner: Workload, since: Version): void {
+    for (const state of templateOwner.kind === KINDS.Deployment ? this.#index.rolloutsReferencing(templateOwner) : []) {
+      const guest = this.cached(state.workload)?.workload;
+      if (guest) this.#observe(state, guest, { by: "read", startSequence: state.readSequence, since });
     }
   }
 }

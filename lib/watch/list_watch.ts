@@ -16,7 +16,7 @@ import type { FeedHealth, StreamingApi } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Emit, Target, Watcher } from "./events.ts";
-import { currentVersion, listAll, type Source, watchOnce } from "./requests.ts";
+import { currentVersion, listAll, type ListRequest, watchOnce } from "./requests.ts";
 
 export interface WatcherOptions {
   /** The longest that a watch is asked to last. A healthy one cannot be silent for longer, since it ends. */
@@ -75,23 +75,23 @@ export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partia
   };
   return {
     watch: (target, emit, signal) =>
-      new Feed({ api, target, signal, listStallMs }, guarded(target, emit), clock, options).run(),
+      new ListWatch({ api, target, signal, listStallMs }, guarded(target, emit), clock, options).run(),
     async list(target, emit, signal) {
       await listAll({ api, target, signal, listStallMs }, guarded(target, emit));
     },
   };
 }
 
-class Feed {
-  readonly #source: Source;
+class ListWatch {
+  readonly #request: ListRequest;
   readonly #emit: Emit;
   readonly #clock: Clock;
   readonly #options: WatcherOptions;
   /** Since the last stable watch. */
   #failures = 0;
 
-  constructor(source: Source, emit: Emit, clock: Clock, options: WatcherOptions) {
-    this.#source = source;
+  constructor(request: ListRequest, emit: Emit, clock: Clock, options: WatcherOptions) {
+    this.#request = request;
     this.#emit = emit;
     this.#clock = clock;
     this.#options = options;
@@ -99,7 +99,7 @@ class Feed {
 
   async run(): Promise<void> {
     let state = LIST;
-    while (!this.#source.signal?.aborted) state = await this.#step(state);
+    while (!this.#request.signal?.aborted) state = await this.#step(state);
   }
 
   #step(state: State): Promise<State> {
@@ -115,7 +115,7 @@ class Feed {
 
   async #list(): Promise<State> {
     try {
-      return { step: "watch", version: await listAll(this.#source, this.#emit), justListed: true };
+      return { step: "watch", version: await listAll(this.#request, this.#emit), justListed: true };
     } catch (error) {
       return this.#recover(error, LIST);
     }
@@ -126,7 +126,7 @@ class Feed {
     const isTooLate = () => this.#clock.monotonic() - lostAt > LONGEST_GAP_MS;
     if (isTooLate()) return LIST;
     try {
-      return isNewer(version, await currentVersion(this.#source)) || isTooLate() ? LIST : { step: "watch", version };
+      return isNewer(version, await currentVersion(this.#request)) || isTooLate() ? LIST : { step: "watch", version };
     } catch (error) {
       return this.#recover(error, LIST);
     }
@@ -141,7 +141,7 @@ class Feed {
     let opened = false;
     let error: unknown;
     try {
-      await watchOnce(this.#source, {
+      await watchOnce(this.#request, {
         from,
         seconds,
         stallMs,
@@ -178,20 +178,20 @@ class Feed {
   async #makeDoWithLists(error: ApiError): Promise<State> {
     this.#failures = 0;
     this.#emit({ type: "health", health: "unwatchable", error });
-    await sleep(this.#clock, this.#options.unwatchableRelistMs, this.#source.signal);
+    await sleep(this.#clock, this.#options.unwatchableRelistMs, this.#request.signal);
     return LIST;
   }
 
   /** Reports the failure and waits. Goes on to `retry`, unless the failure has made our version worthless. */
   async #recover(thrown: unknown, retry: State): Promise<State> {
-    if (this.#source.signal?.aborted) return retry;
+    if (this.#request.signal?.aborted) return retry;
     this.#failures++;
     // Versions expire in the ordinary course of things. Only a repeat is trouble.
     if (failedWith(thrown, "expired") && this.#failures === 1) return LIST;
 
     const error = thrown instanceof Error ? thrown : new Error(messageOf(thrown));
     this.#emit({ type: "health", health: healthAfter(error), error });
-    await sleep(this.#clock, this.#backoffMs(error), this.#source.signal);
+    await sleep(this.#clock, this.#backoffMs(error), this.#request.signal);
     return failedWith(error, "expired", "forbidden", "not-found") ? LIST : retry;
   }
 

@@ -17,7 +17,7 @@ const MOST_PAGE_ITEMS = 500;
 /** After this much work without a pause, probes and writes get their turn. */
 const TIME_SLICE_MS = 10;
 
-export interface Source {
+export interface ListRequest {
   readonly api: StreamingApi;
   readonly target: Target;
   readonly signal: AbortSignal | undefined;
@@ -25,7 +25,7 @@ export interface Source {
   readonly listStallMs: number;
 }
 
-function requestFor({ target, signal }: Source, timeoutMs: number, query: ApiRequest["query"]): ApiRequest {
+function requestFor({ target, signal }: ListRequest, timeoutMs: number, query: ApiRequest["query"]): ApiRequest {
   const { resource, namespace, metadataOnly } = target;
   const selectors = {
     labelSelector: target.labelSelector || undefined,
@@ -61,7 +61,7 @@ async function consume(chunks: AsyncIterable<Uint8Array>, take: (chunk: Uint8Arr
 }
 
 /** No version is asked for: with one, a cache that may be stale would answer, and ignore the limit. */
-export async function listAll(source: Source, emit: Emit): Promise<Version> {
+export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
   emit({ type: "listStarted" });
   let limit = FIRST_PAGE_ITEMS;
   let token: string | undefined;
@@ -72,8 +72,8 @@ export async function listAll(source: Source, emit: Emit): Promise<Version> {
       items++;
       emit({ type: "listed", object: checkedObject(item) });
     });
-    const request = requestFor(source, source.listStallMs, { limit: String(limit), continue: token });
-    await consume(source.api.stream(request), (chunk) => {
+    const request = requestFor(list, list.listStallMs, { limit: String(limit), continue: token });
+    await consume(list.api.stream(request), (chunk) => {
       bytes += chunk.length;
       page.push(chunk);
     });
@@ -92,10 +92,10 @@ export async function listAll(source: Source, emit: Emit): Promise<Version> {
 }
 
 /** The field selector stays, since the right to list may depend on it. A label selector would only cost a scan. */
-export async function currentVersion(source: Source): Promise<Version> {
-  const request = requestFor(source, source.listStallMs, { limit: "1", labelSelector: undefined });
-  const list = await source.api.request<{ metadata?: unknown }>({ ...request, metadataOnly: true });
-  return versionIn(list.metadata);
+export async function currentVersion(list: ListRequest): Promise<Version> {
+  const request = requestFor(list, list.listStallMs, { limit: "1", labelSelector: undefined });
+  const reply = await list.api.request<{ metadata?: unknown }>({ ...request, metadataOnly: true });
+  return versionIn(reply.metadata);
 }
 
 export interface WatchRequest {
@@ -108,10 +108,10 @@ export interface WatchRequest {
 }
 
 /** Resolves when the server ends the watch. */
-export async function watchOnce(source: Source, watch: WatchRequest, emit: Emit): Promise<void> {
+export async function watchOnce(list: ListRequest, watch: WatchRequest, emit: Emit): Promise<void> {
   const lines = new LineSplitter((line) => {
     const { type, object } = (line ?? {}) as { type?: unknown; object?: { metadata?: unknown } };
-    if (type === "ERROR") throw errorOfEvent(`Watching ${source.target.resource.plural}`, object);
+    if (type === "ERROR") throw errorOfEvent(`Watching ${list.target.resource.plural}`, object);
     const version = versionIn(object?.metadata);
     if (type === "BOOKMARK") emit({ type: "bookmark", version });
     else if (type === "ADDED" || type === "MODIFIED") emit({ type: "applied", object: checkedObject(object) });
@@ -119,14 +119,14 @@ export async function watchOnce(source: Source, watch: WatchRequest, emit: Emit)
     else throw malformed("has an event of an unknown type");
     watch.onProgress(version);
   });
-  const request = requestFor(source, watch.stallMs, {
+  const request = requestFor(list, watch.stallMs, {
     watch: "true",
     resourceVersion: watch.from,
     allowWatchBookmarks: "true",
     timeoutSeconds: String(watch.seconds),
   });
   let open = false;
-  await consume(source.api.stream(request), (chunk) => {
+  await consume(list.api.stream(request), (chunk) => {
     if (!open) watch.onOpen();
     open = true;
     lines.push(chunk);

@@ -19,12 +19,12 @@ export const MAX_PATTERNS = 32;
 
 export type Annotations = ReadonlyMap<string, string>;
 
-export interface Places {
+export interface AnnotationSets {
   readonly workload: Annotations;
   readonly template: Annotations;
 }
 
-export interface Wish {
+export interface KindRules {
   /** The annotation or flag that makes it follow whatever it refers to. */
   readonly auto: string | undefined;
   readonly search: boolean;
@@ -35,7 +35,7 @@ export interface Wish {
   readonly extras: readonly string[];
 }
 
-export interface Wishes extends Readonly<Record<SourceKind, Wish>> {
+export interface FollowRules extends Readonly<Record<SourceKind, KindRules>> {
   readonly wave: boolean;
 }
 
@@ -118,14 +118,14 @@ function isExtra(item: string): boolean {
   return parts.length <= 2 && parts.every(isDnsSubdomain);
 }
 
-function readWish(
+function readKindRules(
   source: SourceKind,
   kind: Kind,
-  places: Places,
+  places: AnnotationSets,
   wave: boolean,
   settings: Settings,
   problems: string[],
-): Wish {
+): KindRules {
   const keys = keysOf(source, settings);
   const chosen = choosingKeys(source, settings).some((key) => places.workload.has(key))
     ? places.workload
@@ -156,32 +156,37 @@ function readWish(
   };
 }
 
-const hasLists = (wish: Wish): boolean =>
-  [wish.names, wish.patterns, wish.excludes, wish.extras].some((list) => list.length);
-const asks = (wish: Wish): boolean => Boolean(wish.auto || wish.search || wish.names.length || wish.patterns.length);
+const hasLists = (kindRules: KindRules): boolean =>
+  [kindRules.names, kindRules.patterns, kindRules.excludes, kindRules.extras].some((list) => list.length);
+const asks = (kindRules: KindRules): boolean =>
+  Boolean(kindRules.auto || kindRules.search || kindRules.names.length || kindRules.patterns.length);
 
 /** Nearly all workloads ask in one of a few ways, and share the object that says so. */
-const listless = new Map<string, Wishes>();
+const listless = new Map<string, FollowRules>();
 
-function shared(wishes: Wishes): Wishes {
-  if (SOURCE_KINDS.some((kind) => hasLists(wishes[kind]))) return wishes;
-  const key = SOURCE_KINDS.map((kind) => `${wishes[kind].auto} ${wishes[kind].search} ${wishes.wave}`).join();
-  return listless.getOrInsert(key, wishes);
+function shared(followRules: FollowRules): FollowRules {
+  if (SOURCE_KINDS.some((kind) => hasLists(followRules[kind]))) return followRules;
+  const key = SOURCE_KINDS.map((kind) => `${followRules[kind].auto} ${followRules[kind].search} ${followRules.wave}`)
+    .join();
+  return listless.getOrInsert(key, followRules);
 }
 
-export function readWishes(
+export function readFollowRules(
   kind: Kind,
-  places: Places,
+  places: AnnotationSets,
   settings: Settings,
-): { wishes: Wishes | undefined; problems: string[] } {
+): { followRules: FollowRules | undefined; problems: string[] } {
   const problems: string[] = [];
   const wave = settings.wave && places.workload.get(WAVE_ANNOTATION) === "true";
-  const read = (source: SourceKind) => readWish(source, kind, places, wave, settings, problems);
-  const wishes = {
+  const read = (source: SourceKind) => readKindRules(source, kind, places, wave, settings, problems);
+  const followRules = {
     ConfigMap: read("ConfigMap"),
     Secret: read("Secret"),
     SecretProviderClass: read("SecretProviderClass"),
     wave,
   };
-  return { wishes: SOURCE_KINDS.some((source) => asks(wishes[source])) ? shared(wishes) : undefined, problems };
+  return {
+    followRules: SOURCE_KINDS.some((source) => asks(followRules[source])) ? shared(followRules) : undefined,
+    problems,
+  };
 }

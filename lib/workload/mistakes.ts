@@ -6,7 +6,7 @@ import { quote } from "../base/text.ts";
 import { parseDuration } from "../options/duration.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
-import { type Annotations, choosingKeys, keysOf, type Places, TRUE_WORDS } from "./follow_rules.ts";
+import { type Annotations, type AnnotationSets, choosingKeys, keysOf, TRUE_WORDS } from "./follow_rules.ts";
 import type { Kind } from "./kinds.ts";
 import { misspelling } from "./misspelling.ts";
 import { MARKER_ANNOTATION } from "./template.ts";
@@ -64,7 +64,12 @@ function* wrongKeysAndValues(annotations: Annotations, names: AnnotationNames): 
   }
 }
 
-function* wrongPlaces(kind: Kind, object: KubeObject, places: Places, names: AnnotationNames): Generator<string> {
+function* wrongPlaces(
+  kind: Kind,
+  object: KubeObject,
+  places: AnnotationSets,
+  names: AnnotationNames,
+): Generator<string> {
   const { autos, lists, excludes } = vocabularyOf(names);
   const asking = [...autos, ...lists, names.searchAnnotation];
   const labels = [...textsAt(object.metadata.labels), ...textsAt(object, ...kind.templatePath, "metadata", "labels")];
@@ -100,7 +105,7 @@ function* wrongPlaces(kind: Kind, object: KubeObject, places: Places, names: Ann
 function* wrongForKind(
   kind: Kind,
   object: KubeObject,
-  { workload }: Places,
+  { workload }: AnnotationSets,
   names: AnnotationNames,
 ): Generator<string> {
   const period = workload.get(names.pausePeriodAnnotation);
@@ -127,7 +132,7 @@ function* wrongForKind(
   }
 }
 
-export function findMistakes(kind: Kind, object: KubeObject, places: Places, names: AnnotationNames): string[] {
+export function findMistakes(kind: Kind, object: KubeObject, places: AnnotationSets, names: AnnotationNames): string[] {
   function* all() {
     yield* wrongKeysAndValues(places.workload, names);
     yield* wrongKeysAndValues(places.template, names);

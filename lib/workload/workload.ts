@@ -1,12 +1,12 @@
 /** A workload, trimmed to what decisions need. */
 
 import type { Version } from "../api/resource_version.ts";
-import type { Address, KubeObject, Subject } from "../api/types.ts";
+import type { Address, KubeObject, ObjectReference } from "../api/types.ts";
 import { dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy, Settings } from "../options/settings.ts";
-import { readWishes, type Wishes } from "./follow_rules.ts";
+import { type FollowRules, readFollowRules } from "./follow_rules.ts";
 import { type Kind, KINDS } from "./kinds.ts";
 import { findMistakes } from "./mistakes.ts";
 import { type Pause, readPause } from "./pause.ts";
@@ -46,7 +46,7 @@ export interface Workload {
   /** The record's text. */
   readonly stored: string | undefined;
   /** None where it asks to follow nothing. */
-  readonly wishes: Wishes | undefined;
+  readonly followRules: FollowRules | undefined;
   readonly overrides: Partial<Policy>;
   /** What is wrong with its annotations, each with its fix. */
   readonly mistakes: readonly string[];
@@ -58,14 +58,14 @@ export interface Workload {
   /** Set on the suspended copy that stands in for a Job while that is being replaced. */
   readonly isSpare?: true;
   /** The Deployment that `template` belongs to, where it is not the workload's own. */
-  readonly host?: Workload;
+  readonly templateOwner?: Workload;
 }
 
 export function addressOf({ kind, namespace, name }: Workload): Address {
   return { resource: kind.resource, namespace, name };
 }
 
-export function subjectOf({ kind: { resource }, kindName, namespace, name, uid }: Workload): Subject {
+export function referenceOf({ kind: { resource }, kindName, namespace, name, uid }: Workload): ObjectReference {
   const apiVersion = resource.group ? `${resource.group}/${resource.version}` : resource.version;
   return { apiVersion, kind: kindName, namespace, name, uid };
 }
@@ -96,7 +96,7 @@ function particulars(kind: Kind, object: KubeObject, settings: Settings): Partia
       return { cron };
     }
     case "Job":
-      return REPLACES_ANNOTATION in annotations ? { isSpare: true, wishes: undefined } : undefined;
+      return REPLACES_ANNOTATION in annotations ? { isSpare: true, followRules: undefined } : undefined;
     default:
       return undefined;
   }
@@ -119,10 +119,10 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     workload: new Map(textsAt(annotations)),
     template: new Map(textsAt(podTemplate, "metadata", "annotations")),
   };
-  const { wishes, problems } = readWishes(kind, places, settings);
+  const { followRules, problems } = readFollowRules(kind, places, settings);
   const policy = readPolicyOverrides(annotations);
   const template = readTemplate(podTemplate);
-  if (wishes && template.references.length === MAX_REFERENCES) {
+  if (followRules && template.references.length === MAX_REFERENCES) {
     problems.push(
       `The pod template refers to ${MAX_REFERENCES} sources or more: only the first ${MAX_REFERENCES} count`,
     );
@@ -138,7 +138,7 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     terminating: deletionTimestamp !== undefined,
     hasAnnotations: annotations !== undefined,
     stored: annotations?.[RECORD_ANNOTATION],
-    wishes,
+    followRules,
     overrides: policy.overrides,
     mistakes: compact([...problems, ...policy.problems, ...findMistakes(kind, object, places, settings)]),
     template,
@@ -148,11 +148,11 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
 }
 
 /** An Argo Rollout, with the template that it takes from a Deployment. */
-export function hostedBy(rollout: Workload, host: Workload): Workload {
-  const caughtUp = (rollout.argo?.workloadObservedGeneration ?? 0) >= host.generation;
+export function withTemplateOf(rollout: Workload, templateOwner: Workload): Workload {
+  const caughtUp = (rollout.argo?.workloadObservedGeneration ?? 0) >= templateOwner.generation;
   // Two objects have two streams of versions, so a change of that template proves no order.
   const progress: Progress = { ...rollout.progress, complete: rollout.progress.complete && caughtUp, replaces: "some" };
-  return { ...rollout, template: host.template, progress, host };
+  return { ...rollout, template: templateOwner.template, progress, templateOwner };
 }
 
 /** Whether the workload still has the marker, or the time of restart, that ends in this text. */
@@ -161,12 +161,12 @@ export function carries({ template, argo }: Workload, marker: string): boolean {
 }
 
 /** How a state of a workload came to be seen, which decides what it proves about order. */
-export type Sighting =
+export type ReadOrigin =
   | { readonly by: "watch" }
   /** A list, a GET or the reply to a write. Whatever it shows came about after version `since`. */
-  | { readonly by: "read"; readonly startTick: number; readonly since: Version };
+  | { readonly by: "read"; readonly startSequence: number; readonly since: Version };
 
 /** The version since which a workload that was sighted at `version` may have been as it is. */
-export function baselineOf(sighting: Sighting, version: Version): Version {
-  return sighting.by === "watch" ? version : sighting.since;
+export function baselineOf(origin: ReadOrigin, version: Version): Version {
+  return origin.by === "watch" ? version : origin.since;
 }

@@ -22,7 +22,7 @@ Deno.test("a roll that waits is saved once, however often its source changes", (
 Deno.test("a brief debounce is not worth a save, unless there is no record yet", () => {
   const app = new Simulation({ debounceMs: 2000 }).change();
   assert.equal(app.plan().action, "nothing");
-  app.knowledge.annotation = "none";
+  app.state.annotation = "none";
   assert.equal(app.plan().action, "save");
   assert.equal(new Simulation({ debounceMs: MINUTE }).change().plan().action, "save");
 });
@@ -31,7 +31,7 @@ Deno.test("mode notify reports each change once", () => {
   const app = new Simulation({ mode: "notify" });
   for (const source of ["a", "a", "b"]) {
     assert.equal(app.change(source).plan().action, "notify");
-    app.knowledge.notice = noticeOf(app.knowledge);
+    app.state.notice = noticeOf(app.state);
     assert.equal(app.plan().action, "save");
     assert.equal(app.save().plan().action, "nothing");
   }
@@ -39,7 +39,7 @@ Deno.test("mode notify reports each change once", () => {
 
 Deno.test("a dry run plans no save, no resume and no eviction", () => {
   const app = new Simulation({ dryRun: true });
-  app.alter({ stored: undefined, pause: { periodMs: 1, pausedAt: 0, ours: true } }).knowledge.eviction = EVICTION;
+  app.alter({ stored: undefined, pause: { periodMs: 1, pausedAt: 0, ours: true } }).state.eviction = EVICTION;
   assert.equal(app.plan().action, "nothing");
 });
 
@@ -54,13 +54,13 @@ Deno.test("a failed roll is tried again when its delay is over, and a delayed sa
 Deno.test("without a watch, a workload is read again between the change and its roll", () => {
   const app = new Simulation().change();
   assert.equal(app.plan({ polled: true }).wait?.reason, "unread");
-  app.knowledge.readTick = Infinity;
+  app.state.readSequence = Infinity;
   assert.equal(app.plan({ polled: true }).action, "roll");
 });
 
 Deno.test("a record that is ahead of the watch is verified before anything rolls", () => {
   const app = new Simulation().change("a");
-  app.knowledge.sources.set("secret/b", { digest: "other", version: "999", ahead: true });
+  app.state.sources.set("secret/b", { digest: "other", version: "999", ahead: true });
   const { action, wait } = app.plan();
   assert.deepEqual([action, wait?.reason], ["verify", "unverified"]);
 });
@@ -73,7 +73,7 @@ Deno.test("our pause ends when its period is over, under a hold too", () => {
 
 Deno.test("an eviction is saved before it begins, stops under a hold, and outlasts its window", () => {
   const app = new Simulation({ window: "0 0 * * *" });
-  app.knowledge.eviction = EVICTION;
+  app.state.eviction = EVICTION;
   assert.equal(app.plan().action, "save");
   assert.equal(app.save().plan().action, "evict");
   const { action, wait } = app.alter({ overrides: { hold: true } }).plan();

@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { debtsOf } from "../../lib/record/state.ts";
+import { pendingChanges } from "../../lib/record/state.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { HOUR, MINUTE, SECOND, Simulation, START } from "./simulation.ts";
 
-const traffic = (inCluster: number, inNamespace = 0, failedSource?: string) => ({
-  traffic: { inCluster, inNamespace, failureOf: (id: string) => id === failedSource ? "Deployment canary" : undefined },
+const rollouts = (inCluster: number, inNamespace = 0, failedSource?: string) => ({
+  rollouts: {
+    inCluster,
+    inNamespace,
+    failureOf: (id: string) => id === failedSource ? "Deployment canary" : undefined,
+  },
 });
 
 function flap(app: Simulation, durationMs: number, everyMs = 100): Simulation {
@@ -33,7 +37,7 @@ Deno.test("ten writes a second for a minute are six rolls, the last one after th
   const app = flap(new Simulation(), MINUTE);
   assert.equal(app.plan().wait?.reason, "flapping");
   assert.deepEqual(app.pass(HOUR).rolls, [0, 100, 200, 300, 400, 59_900 + 30 * SECOND]);
-  assert.deepEqual(debtsOf(app.knowledge), []);
+  assert.deepEqual(pendingChanges(app.state), []);
 });
 
 Deno.test("damping doubles with each further roll, up to debounce-max", () => {
@@ -94,18 +98,18 @@ Deno.test("a debounce that ends after the window has closed waits for the next o
 
 Deno.test("each cap stops a roll exactly when it is reached", () => {
   const app = new Simulation({ maxRollouts: 3, maxRolloutsPerNamespace: 2 }).change();
-  assert.equal(app.plan(traffic(2, 1)).action, "roll");
-  assert.match(app.plan(traffic(3, 1)).wait!.detail, /^the cap of 3/);
-  assert.match(app.plan(traffic(2, 2)).wait!.detail, /namespace.*2/);
-  assert.equal(new Simulation().change().plan(traffic(1000, 1000)).action, "roll");
-  assert.equal(app.alter({ kind: KINDS.CronJob }).plan(traffic(3, 2)).action, "roll");
+  assert.equal(app.plan(rollouts(2, 1)).action, "roll");
+  assert.match(app.plan(rollouts(3, 1)).wait!.detail, /^the cap of 3/);
+  assert.match(app.plan(rollouts(2, 2)).wait!.detail, /namespace.*2/);
+  assert.equal(new Simulation().change().plan(rollouts(1000, 1000)).action, "roll");
+  assert.equal(app.alter({ kind: KINDS.CronJob }).plan(rollouts(3, 2)).action, "roll");
 });
 
 Deno.test("a failed rollout halts only with the flag, and only rolls for the same source", () => {
   const app = new Simulation({ haltOnFailure: true }).change("a");
-  assert.match(app.plan(traffic(0, 0, "secret/a")).wait!.detail, /Deployment canary.*secret\/a/);
-  assert.equal(app.plan(traffic(0, 0, "secret/b")).action, "roll");
-  assert.equal(new Simulation().change("a").plan(traffic(0, 0, "secret/a")).action, "roll");
+  assert.match(app.plan(rollouts(0, 0, "secret/a")).wait!.detail, /Deployment canary.*secret\/a/);
+  assert.equal(app.plan(rollouts(0, 0, "secret/b")).action, "roll");
+  assert.equal(new Simulation().change("a").plan(rollouts(0, 0, "secret/a")).action, "roll");
 });
 
 Deno.test("a roll waits for a deleted source that pods need, even if another source changes", () => {
@@ -116,7 +120,7 @@ Deno.test("a roll waits for a deleted source that pods need, even if another sou
 
 Deno.test("a deleted source that pods start without holds up no change of another", () => {
   const app = new Simulation();
-  const { template } = app.knowledge.workload;
+  const { template } = app.state.workload;
   const references = template.references.map((reference) => ({ ...reference, optional: true }));
   app.alter({ template: { ...template, references } }).change("a").delete("a");
   assert.equal(app.plan().wait?.reason, "source-absent");
@@ -133,6 +137,6 @@ Deno.test("a suspended CronJob runs only if it asks to", () => {
 Deno.test("of several reasons to wait, the one that needs a person is given first", () => {
   const app = new Simulation({ maxRollouts: 1 }).change();
   const reasons = [{ debounceMs: MINUTE }, { window: "0 0 * * *" }, { hold: true }, { mode: "notify" as const }]
-    .map((more) => app.alter({ overrides: { ...app.knowledge.workload.overrides, ...more } }).plan(traffic(1)));
+    .map((more) => app.alter({ overrides: { ...app.state.workload.overrides, ...more } }).plan(rollouts(1)));
   assert.deepEqual(reasons.map(({ wait }) => wait?.reason), ["debounce", "window", "hold", "notify"]);
 });

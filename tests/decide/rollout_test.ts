@@ -37,13 +37,13 @@ Deno.test("our own pause keeps a slot until the timeout at most, and the time ru
 
 Deno.test("an eviction is a rollout, under OnDelete too, and an older failure is not its own", () => {
   const app = rolled().status({ replaces: "none", failed: true, observedGeneration: 1 });
-  Object.assign(app.knowledge, { rolling: false, eviction: { newestAt: 1, newest: [], pods: 2 } });
+  Object.assign(app.state, { rolling: false, eviction: { newestAt: 1, newest: [], pods: 2 } });
   assert.equal(app.rollout().state, "progressing");
   assert.equal(app.rollout(10 * MINUTE).state, "failed");
 });
 
 Deno.test("a reverted roll holds no slot", () => {
   const app = rolled();
-  app.knowledge.reverted = true;
+  app.state.reverted = true;
   assert.equal(app.rollout().state, "reverted");
 });

@@ -1,16 +1,16 @@
 /** One Deployment and its Secrets, run through the real match, record and decide on a time that the test sets. */
 
 import { decide } from "../../lib/decide/decide.ts";
-import type { Plan, Situation } from "../../lib/decide/plan.ts";
+import type { DecisionInput, Plan } from "../../lib/decide/plan.ts";
 import { rolloutOf } from "../../lib/decide/rollout.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
-import { meet } from "../../lib/record/observe.ts";
-import { commit, drawUp } from "../../lib/record/roll.ts";
+import { initState } from "../../lib/record/observe.ts";
+import { commit, planRoll } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
-import { type Knowledge, recordText, type World } from "../../lib/record/state.ts";
-import { succeed, vanish } from "../../lib/source/history.ts";
+import { type ClusterView, recordText, type WorkloadState } from "../../lib/record/state.ts";
+import { applyDelete, applyUpdate } from "../../lib/source/history.ts";
 import { readSource, type Source, type SourceRef } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import type { Progress } from "../../lib/workload/progress.ts";
@@ -23,10 +23,10 @@ export const HOUR = 60 * MINUTE;
 
 const SECRETS = ["a", "b", "c", "optional"];
 
-export class Simulation implements World {
+export class Simulation implements ClusterView {
   readonly leading = true;
   readonly settings: Settings;
-  readonly knowledge: Knowledge;
+  readonly state: WorkloadState;
   /** When each roll happened, counted from {@link START}. */
   readonly rolls: number[] = [];
   readonly #sources = new Map<string, Source>();
@@ -45,7 +45,7 @@ export class Simulation implements World {
       metadata: { name, namespace, uid: name, resourceVersion: String(this.#version), generation: 1, annotations },
       spec: { replicas: 2, template: { spec: { containers } } },
     }, this.settings);
-    [this.knowledge] = meet(workload, workload.version, this.#version, this);
+    [this.state] = initState(workload, workload.version, this.#version, this);
     this.save();
   }
 
@@ -53,8 +53,8 @@ export class Simulation implements World {
     return this.#now;
   }
 
-  sight({ name }: SourceRef) {
-    return { source: this.#sources.get(name), feedVersion: String(this.#version), feedTick: 0 };
+  getSource({ name }: SourceRef) {
+    return { source: this.#sources.get(name), feedVersion: String(this.#version), feedSequence: 0 };
   }
 
   areUnlisted() {
@@ -71,41 +71,41 @@ export class Simulation implements World {
 
   /** Gives a Secret data that it has never had. */
   change(name = "a"): this {
-    const next = this.#read(name, this.knowledge.workload.namespace);
-    return this.#put(succeed(this.#sources.get(name), next, this.#arrival(), next.version));
+    const next = this.#read(name, this.state.workload.namespace);
+    return this.#put(applyUpdate(this.#sources.get(name), next, this.#arrival(), next.version));
   }
 
   delete(name = "a"): this {
-    return this.#put(vanish(this.#sources.get(name)!, String(++this.#version), this.#arrival()));
+    return this.#put(applyDelete(this.#sources.get(name)!, String(++this.#version), this.#arrival()));
   }
 
   alter(workload: Partial<Workload>): this {
-    this.knowledge.workload = { ...this.knowledge.workload, ...workload };
+    this.state.workload = { ...this.state.workload, ...workload };
     return this;
   }
 
   status(progress: Partial<Progress>): this {
-    return this.alter({ progress: { ...this.knowledge.workload.progress, ...progress } });
+    return this.alter({ progress: { ...this.state.workload.progress, ...progress } });
   }
 
-  plan(situation: Partial<Situation> = {}): Plan {
-    const { knowledge, settings } = this;
-    const traffic = { inCluster: 0, inNamespace: 0, failureOf: () => undefined };
-    const policy = this.policyOf(knowledge.workload);
-    return decide({ knowledge, policy, settings, traffic, polled: false, deferred: {}, now: this.#now, ...situation });
+  plan(input: Partial<DecisionInput> = {}): Plan {
+    const { state, settings } = this;
+    const rollouts = { inCluster: 0, inNamespace: 0, failureOf: () => undefined };
+    const policy = this.policyOf(state.workload);
+    return decide({ state, policy, settings, rollouts, polled: false, deferred: {}, now: this.#now, ...input });
   }
 
   rollout(afterMs = 0) {
-    return rolloutOf(this.knowledge, this.settings, this.#now + afterMs);
+    return rolloutOf(this.state, this.settings, this.#now + afterMs);
   }
 
   save(): this {
-    this.knowledge.annotation = "readable";
-    return this.alter({ stored: recordText(this.knowledge, this.policyOf(this.knowledge.workload)) });
+    this.state.annotation = "readable";
+    return this.alter({ stored: recordText(this.state, this.policyOf(this.state.workload)) });
   }
 
   roll(): this {
-    commit(this.knowledge, drawUp(this.knowledge, changesOf(this.knowledge, this), "marker", this.#now), this);
+    commit(this.state, planRoll(this.state, changesOf(this.state, this), "marker", this.#now), this);
     this.rolls.push(this.#now - START);
     return this.save();
   }
@@ -130,12 +130,12 @@ export class Simulation implements World {
   }
 
   #arrival() {
-    return { by: "watch", tick: this.#version, at: this.#now } as const;
+    return { by: "watch", sequence: this.#version, at: this.#now } as const;
   }
 
   #put(source: Source): this {
     this.#sources.set(source.name, source);
-    syncSources(this.knowledge, source.version, this, false);
+    syncSources(this.state, source.version, this, false);
     return this;
   }
 }

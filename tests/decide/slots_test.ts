@@ -7,9 +7,9 @@ const workload = (name: string, namespace = "shop") => new Simulation({}, { name
 Deno.test("slots are counted once each, by cluster and namespace, leaving out the workload's own", () => {
   const slots = new Slots();
   const [own, neighbour, stranger] = [workload("a"), workload("b"), workload("c", "other")] as const;
-  for (const { knowledge } of [own, own, neighbour, stranger]) slots.update(knowledge, "progressing");
-  const counts = ({ knowledge }: Simulation) => {
-    const { inCluster, inNamespace } = slots.trafficFor(knowledge);
+  for (const { state } of [own, own, neighbour, stranger]) slots.update(state, "progressing");
+  const counts = ({ state }: Simulation) => {
+    const { inCluster, inNamespace } = slots.rolloutsBeside(state);
     return [inCluster, inNamespace];
   };
   assert.equal(slots.inProgress, 3);
@@ -18,16 +18,16 @@ Deno.test("slots are counted once each, by cluster and namespace, leaving out th
 
 Deno.test("a namespace takes no more of the cluster's slots than its own cap", () => {
   const slots = new Slots();
-  for (const name of ["a", "b", "c"]) slots.update(workload(name).knowledge, "progressing");
-  assert.equal(slots.trafficFor(workload("d", "other").knowledge, 1).inCluster, 1);
+  for (const name of ["a", "b", "c"]) slots.update(workload(name).state, "progressing");
+  assert.equal(slots.rolloutsBeside(workload("d", "other").state, 1).inCluster, 1);
 });
 
 Deno.test("every end of a rollout frees its slot and wakes those that wait", () => {
   for (const end of ["none", "failed", "stale-pods", "reverted"] as const) {
     const slots = new Slots();
-    const { knowledge } = workload("a");
-    assert.equal(slots.update(knowledge, "progressing"), false);
-    assert.equal(slots.update(knowledge, end), true);
+    const { state } = workload("a");
+    assert.equal(slots.update(state, "progressing"), false);
+    assert.equal(slots.update(state, end), true);
     assert.equal(slots.inProgress, 0);
   }
 });
@@ -35,16 +35,16 @@ Deno.test("every end of a rollout frees its slot and wakes those that wait", () 
 Deno.test("a failure halts the same source in the same namespace, until it recovers or the source changes", () => {
   const slots = new Slots();
   const canary = workload("canary").change("a").roll();
-  const failureOf = (id: string, { knowledge } = workload("next")) => slots.trafficFor(knowledge).failureOf(id);
-  slots.update(canary.knowledge, "failed");
+  const failureOf = (id: string, { state } = workload("next")) => slots.rolloutsBeside(state).failureOf(id);
+  slots.update(canary.state, "failed");
   assert.equal(failureOf("secret/a"), "Deployment canary");
   assert.equal(failureOf("secret/b"), undefined);
   assert.equal(failureOf("secret/a", workload("next", "other")), undefined);
   assert.equal(failureOf("secret/a", canary), undefined);
 
-  assert.equal(slots.update(canary.knowledge, "none"), true);
+  assert.equal(slots.update(canary.state, "none"), true);
   assert.equal(failureOf("secret/a"), undefined);
 
-  slots.update(canary.change("a").knowledge, "failed");
+  slots.update(canary.change("a").state, "failed");
   assert.equal(failureOf("secret/a"), undefined);
 });

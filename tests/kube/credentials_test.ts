@@ -19,8 +19,8 @@ async function findIn(env: Record<string, string>, { flags = ["-A"], options = {
   const lib = new URL("../../lib/", import.meta.url);
   const script = files.write(
     "find.js",
-    `import { systemClock as clock } from "${lib}clock.ts";
-    import { findCredentials } from "${lib}kube/credentials.ts";
+    `import { systemClock as clock } from "${lib}base/clock.ts";
+    import { findCredentials } from "${lib}kube/auth/credentials.ts";
     import { KubeClient } from "${lib}kube/client.ts";
     for (const [name, value] of ${JSON.stringify(Object.entries({ HOME: "", ...env }))}) Deno.env.set(name, value);
     try {

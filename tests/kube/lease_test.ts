@@ -16,7 +16,7 @@ function campaign(stored: object, releaseOnCancel = true) {
   const stop = new AbortController();
   const log: string[] = [];
   const note = (what: string) => () => void log.push(`${clock.monotonic() / 1000} ${what}`);
-  const world = {
+  const view = {
     stored,
     methods: [] as string[],
     answer: (_: ApiRequest): Promise<unknown> | undefined => undefined,
@@ -24,9 +24,9 @@ function campaign(stored: object, releaseOnCancel = true) {
   const done = runElection({
     api: {
       async request(request) {
-        world.methods.push(request.method);
-        await world.answer(request);
-        return (world.stored = request.body ?? world.stored) as never;
+        view.methods.push(request.method);
+        await view.answer(request);
+        return (view.stored = request.body ?? view.stored) as never;
       },
     },
     ...{ clock, namespace: "n", name: "l", identity: "me", releaseOnCancel },
@@ -37,7 +37,7 @@ function campaign(stored: object, releaseOnCancel = true) {
     onError: note("error"),
   }, stop.signal);
   const end = () => (stop.abort(), done);
-  return Object.assign(world, { clock, log, end, spec: () => Object(world.stored).spec });
+  return Object.assign(view, { clock, log, end, spec: () => Object(view.stored).spec });
 }
 
 Deno.test("a Lease is taken when it has not changed for its own duration, whatever the time of day", async () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { judge } from "../../lib/match/follow.ts";
+import { matchSource } from "../../lib/match/follow.ts";
 import { DEFAULT_SETTINGS, parseSettings } from "../../lib/options/parse.ts";
-import { readMarks, type SourceKind } from "../../lib/source/source.ts";
+import { readSourceAnnotations, type SourceKind } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";
 import { apiObject, deployment, type Manifest, manifest, type Texts } from "../record/model.ts";
@@ -43,10 +43,10 @@ function followed(annotations: Texts, { template, sources, flags = [], namespace
   assert.ok(parsed.type === "run");
   const { settings } = parsed;
   const workload = deployment({ ...WITH_VAULT, annotations, templateAnnotations: template }, settings);
-  const marks = readMarks(apiObject({ annotations: sources }), settings);
+  const sourceAnnotations = readSourceAnnotations(apiObject({ annotations: sources }), settings);
   return Object.entries(SOURCES)
     .filter(([name, kind]) =>
-      judge(workload, { kind, namespace, name, marks, recorded: false }, settings, settings).follows
+      matchSource(workload, { kind, namespace, name, sourceAnnotations, recorded: false }, settings, settings).follows
     )
     .map(([name]) => name).join(" ");
 }
@@ -135,15 +135,18 @@ Deno.test("--auto-reload-all follows references unless auto has some other value
   assert.equal(followed({ [CM_AUTO]: "false" }, { flags }), "token vault");
   assert.equal(followed({ [SECRET_EXCLUDE]: "token" }, { flags }), "settings vault");
   assert.equal(followed({}, { flags, sources: { [IGNORE]: "true" } }), "");
-  assert.equal(readWorkload(KINDS.Job, manifest({}), { ...DEFAULT_SETTINGS, autoReloadAll: true }).wishes, undefined);
+  assert.equal(
+    readWorkload(KINDS.Job, manifest({}), { ...DEFAULT_SETTINGS, autoReloadAll: true }).followRules,
+    undefined,
+  );
 });
 
 Deno.test("a CronJob's pod template is read, and its Job template's metadata is not", () => {
-  const wishes = (jobTemplate: object) =>
-    readWorkload(KINDS.CronJob, apiObject({}, { spec: { jobTemplate } }), DEFAULT_SETTINGS).wishes;
+  const followRules = (jobTemplate: object) =>
+    readWorkload(KINDS.CronJob, apiObject({}, { spec: { jobTemplate } }), DEFAULT_SETTINGS).followRules;
   const metadata = { annotations: { [AUTO]: "true" } };
-  assert.equal(wishes({ spec: { template: { metadata } } })?.Secret.auto, AUTO);
-  assert.equal(wishes({ metadata }), undefined);
+  assert.equal(followRules({ spec: { template: { metadata } } })?.Secret.auto, AUTO);
+  assert.equal(followRules({ metadata }), undefined);
 });
 
 Deno.test("a flag that renames an annotation replaces the old key", () => {
@@ -175,8 +178,14 @@ Deno.test("a source in another namespace is not followed", () => {
 Deno.test("a named source's marker goes to the container that uses it, else to the first, and needs one", () => {
   const target = (name: string, containers: object[]) => {
     const workload = deployment({ annotations: { [CM_RELOAD]: name }, podSpec: { containers } });
-    const source = { kind: "ConfigMap", namespace: "shop", name, marks: undefined, recorded: false } as const;
-    const verdict = judge(workload, source, DEFAULT_SETTINGS, DEFAULT_SETTINGS);
+    const source = {
+      kind: "ConfigMap",
+      namespace: "shop",
+      name,
+      sourceAnnotations: undefined,
+      recorded: false,
+    } as const;
+    const verdict = matchSource(workload, source, DEFAULT_SETTINGS, DEFAULT_SETTINGS);
     return verdict.follows ? verdict.container : undefined;
   };
   const envFrom = Array.from({ length: 50 }, (_, index) => ({ configMapRef: { name: `used-${index}` } }));

@@ -50,18 +50,18 @@ Deno.test("a compiled pattern is never much larger than its expanded length", ()
 });
 
 Deno.test("a list's patterns share 1024 characters, and one that does not fit costs the others nothing", () => {
-  const { wishes, mistakes } = listing(["a.{600}", "b.{600}", "(..){900}", "app-.*"]);
-  assert.deepEqual(wishes?.ConfigMap.patterns, ["a.{600}", "app-.*"]);
+  const { followRules, mistakes } = listing(["a.{600}", "b.{600}", "(..){900}", "app-.*"]);
+  assert.deepEqual(followRules?.ConfigMap.patterns, ["a.{600}", "app-.*"]);
   assert.match(mistakes.join("\n"), /"b\.\{600\}" is skipped.*past 1024.*\n.*repeats too much/);
   assert.deepEqual(listing(times(32, (at) => `billing-service-${at}-[a-z0-9]{10}`)).mistakes, []);
 });
 
 Deno.test("a list has 1000 items and 32 patterns", () => {
   const names = listing(times(1001, (at) => `name-${at}`));
-  assert.equal(names.wishes?.ConfigMap.names.length, 1000);
+  assert.equal(names.followRules?.ConfigMap.names.length, 1000);
   assert.match(names.mistakes.join(), /only the first 1000/);
   const patterns = listing(times(33, (at) => `name-${at}.*`));
-  assert.equal(patterns.wishes?.ConfigMap.patterns.length, 32);
+  assert.equal(patterns.followRules?.ConfigMap.patterns.length, 32);
   assert.match(patterns.mistakes.join(), /only the first 32/);
 });
 

@@ -19,7 +19,7 @@ function rolled(template: Json, strategy: "env-vars" | "annotations", ...names: 
   for (const name of names) model.write("ConfigMap", name, { key: "B" });
   assert.equal(app.owes.length, names.length);
   const copy = structuredClone(template);
-  applyTo(copy, mark(readTemplate(template), changesOf(app.knowledge, model), strategy, 1767225600_999).operations);
+  applyTo(copy, mark(readTemplate(template), changesOf(app.state, model), strategy, 1767225600_999).operations);
   return copy;
 }
 

@@ -1,8 +1,8 @@
-import { meet, observe } from "../../lib/record/observe.ts";
-import { commit, drawUp, recordTextAfter } from "../../lib/record/roll.ts";
+import { initState, observe } from "../../lib/record/observe.ts";
+import { commit, planRoll, recordTextAfter } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
-import { debtsOf, type Finding, type Knowledge, recordText } from "../../lib/record/state.ts";
-import { RECORD_ANNOTATION, type Sighting } from "../../lib/workload/workload.ts";
+import { type ExternalChange, pendingChanges, recordText, type WorkloadState } from "../../lib/record/state.ts";
+import { type ReadOrigin, RECORD_ANNOTATION } from "../../lib/workload/workload.ts";
 import { AUTO, deployment, type Manifest, Model, type Texts } from "./model.ts";
 
 export const FINISHED = { observedGeneration: 1000, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };
@@ -17,46 +17,50 @@ export function stocked(settings?: ConstructorParameters<typeof Model>[0]): Mode
 
 /** One Deployment as the tracker keeps it. It was written at `version`, and its event arrives now. */
 export class App {
-  readonly knowledge: Knowledge;
+  readonly state: WorkloadState;
   #manifest: Manifest;
   #generation = 0;
 
   constructor(readonly model: Model, manifest: Manifest = {}, version = model.nextVersion()) {
     this.#manifest = { annotations: AUTO, ...manifest };
-    [this.knowledge] = meet(this.#state(version), version, 0, model);
+    [this.state] = initState(this.#state(version), version, 0, model);
   }
 
   get record(): string | undefined {
     this.#sync();
-    return recordText(this.knowledge, this.model.policyOf(this.knowledge.workload));
+    return recordText(this.state, this.model.policyOf(this.state.workload));
   }
 
   /** Such as `cm/settings changed`. */
   get owes(): string[] {
     this.#sync();
-    return debtsOf(this.knowledge)
+    return pendingChanges(this.state)
       .map(([id, { what, awaitsReturn }]) => `${id} ${awaitsReturn ? "awaited" : what}`);
   }
 
   /** Another writer's update. */
-  edit(changes: Manifest, sighting: Sighting = { by: "watch" }, version = this.model.nextVersion()): Finding["type"][] {
+  edit(
+    changes: Manifest,
+    origin: ReadOrigin = { by: "watch" },
+    version = this.model.nextVersion(),
+  ): ExternalChange["type"][] {
     this.#sync();
     this.#manifest = { ...this.#manifest, ...changes };
-    return observe(this.knowledge, this.#state(version), sighting, this.model).map(({ type }) => type);
+    return observe(this.state, this.#state(version), origin, this.model).map(({ type }) => type);
   }
 
   /** reroll's own write, with this marker. */
   roll(marker = "f".repeat(40)): void {
-    const { knowledge, model } = this;
+    const { state, model } = this;
     this.#sync();
-    const roll = drawUp(knowledge, changesOf(knowledge, model), marker, model.now());
+    const roll = planRoll(state, changesOf(state, model), marker, model.now());
     this.#manifest = {
       ...this.#manifest,
-      annotations: this.#annotationsWith(recordTextAfter(knowledge, roll, model)),
+      annotations: this.#annotationsWith(recordTextAfter(state, roll, model)),
       container: { ...this.#manifest.container, env: [{ name: "STAKATER_SETTINGS_CONFIGMAP", value: marker }] },
       status: {},
     };
-    observe(knowledge, this.#state(model.nextVersion()), { by: "watch" }, model, () => commit(knowledge, roll, model));
+    observe(state, this.#state(model.nextVersion()), { by: "watch" }, model, () => commit(state, roll, model));
   }
 
   /** This workload with `record` stored on it, as a new process meets it. */
@@ -74,6 +78,6 @@ export class App {
   }
 
   #sync(): void {
-    syncSources(this.knowledge, this.knowledge.workload.version, this.model, true);
+    syncSources(this.state, this.state.workload.version, this.model, true);
   }
 }

@@ -67,9 +67,9 @@ Deno.test("a change whose event is late is not owed by a workload that was writt
 
 Deno.test("a change is neither owed nor excused until the source's feed has reached the version of adoption", () => {
   const { model, app } = overtaking();
-  model.feedVersion = model.sight({ kind: "ConfigMap", namespace: "shop", name: "settings" })!.source!.version;
+  model.feedVersion = model.getSource({ kind: "ConfigMap", namespace: "shop", name: "settings" })!.source!.version;
   assert.deepEqual(app.owes, []);
-  assert.equal(app.knowledge.sources.get("cm/settings")!.ahead, true);
+  assert.equal(app.state.sources.get("cm/settings")!.ahead, true);
 });
 
 Deno.test("a version of adoption that the workload has not reached excuses no change", () => {
@@ -144,9 +144,9 @@ Deno.test("an entry from beyond our feed is waited for, not rolled", () => {
   leader.model.write("ConfigMap", "settings", { key: "B" }, { resourceVersion: "103" });
   leader.roll();
   const app = new App(lagging, { annotations: { ...AUTO, "reroll.dev/seen": leader.record! } }, "104");
-  assert.deepEqual([app.owes, app.knowledge.sources.get("cm/settings")?.ahead], [[], true]);
+  assert.deepEqual([app.owes, app.state.sources.get("cm/settings")?.ahead], [[], true]);
   lagging.write("ConfigMap", "settings", { key: "B" });
-  assert.deepEqual([app.owes, Boolean(app.knowledge.sources.get("cm/settings")?.ahead)], [[], false]);
+  assert.deepEqual([app.owes, Boolean(app.state.sources.get("cm/settings")?.ahead)], [[], false]);
 });
 
 Deno.test("through any writes, deletions, rolls and restarts, a roll is owed exactly when the data has moved", () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { limitsPassed } from "../../lib/controller/warnings.ts";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
-import { meet, observe } from "../../lib/record/observe.ts";
-import { commit, drawUp } from "../../lib/record/roll.ts";
+import { initState, observe } from "../../lib/record/observe.ts";
+import { commit, planRoll } from "../../lib/record/roll.ts";
 import { changesOf, hasUntriedSources, syncSource, syncSources } from "../../lib/record/sources.ts";
-import { debtsOf } from "../../lib/record/state.ts";
+import { pendingChanges } from "../../lib/record/state.ts";
 import { AUTO, deployment, Model } from "./model.ts";
 
 function following(list: string, sources: number, stem = "source") {
@@ -13,41 +13,41 @@ function following(list: string, sources: number, stem = "source") {
   for (const name of names) model.listed("ConfigMap", name, { key: "A" });
   const workload = deployment({ annotations: { "configmap.reloader.stakater.com/reload": list } });
   const start = model.nextVersion();
-  const [knowledge] = meet(workload, start, 0, model);
+  const [state] = initState(workload, start, 0, model);
   const change = (name: string) => {
-    const baseline = model.sight({ kind: "ConfigMap", namespace: "shop", name })!.source!.version;
-    syncSource(knowledge, model.write("ConfigMap", name, { key: model.nextVersion() }), baseline, model);
+    const baseline = model.getSource({ kind: "ConfigMap", namespace: "shop", name })!.source!.version;
+    syncSource(state, model.write("ConfigMap", name, { key: model.nextVersion() }), baseline, model);
   };
-  const owed = () => debtsOf(knowledge).map(([id]) => id);
-  return { model, names, knowledge, start, change, owed };
+  const owed = () => pendingChanges(state).map(([id]) => id);
+  return { model, names, state, start, change, owed };
 }
 
 Deno.test("patterns keep 1000 entries, and a change to any other source is still owed, once", () => {
-  const { model, names, knowledge, start, change, owed } = following("*", 1200);
-  assert.equal(knowledge.sources.size, 1000);
+  const { model, names, state, start, change, owed } = following("*", 1200);
+  assert.equal(state.sources.size, 1000);
   change("source-1199");
-  syncSources(knowledge, start, model, true);
+  syncSources(state, start, model, true);
   assert.deepEqual(owed(), ["cm/source-1199"]);
 
   names.slice(1000).forEach(change);
   assert.equal(owed().length, 64);
-  commit(knowledge, drawUp(knowledge, changesOf(knowledge, model), undefined, model.now() + 1), model);
-  syncSources(knowledge, start, model, true);
-  assert.deepEqual([owed(), knowledge.sources.size], [[], 1000]);
+  commit(state, planRoll(state, changesOf(state, model), undefined, model.now() + 1), model);
+  syncSources(state, start, model, true);
+  assert.deepEqual([owed(), state.sources.size], [[], 1000]);
 });
 
 Deno.test("costly patterns are tried on only some sources, say so, and still catch each change as it happens", () => {
-  const { model, names, knowledge, start, change, owed } = following("x{1000}.*,a.*,named", 150, "a".repeat(240));
-  assert.ok(hasUntriedSources(knowledge));
-  assert.ok(knowledge.sources.has("cm/named") && !knowledge.sources.has(`cm/${names.at(-1)}`));
+  const { model, names, state, start, change, owed } = following("x{1000}.*,a.*,named", 150, "a".repeat(240));
+  assert.ok(hasUntriedSources(state));
+  assert.ok(state.sources.has("cm/named") && !state.sources.has(`cm/${names.at(-1)}`));
   change(names.at(-1)!);
-  syncSources(knowledge, start, model, true);
+  syncSources(state, start, model, true);
   assert.deepEqual(owed(), [`cm/${names.at(-1)}`]);
 });
 
 Deno.test("usual patterns are tried on every source of a large namespace", () => {
-  const { knowledge } = following("app-.*,.*-config,billing-[a-z0-9]{10},.*-4999", 5000, "sh.helm.release.v1.billing");
-  assert.deepEqual([hasUntriedSources(knowledge), knowledge.sources.size], [false, 1]);
+  const { state } = following("app-.*,.*-config,billing-[a-z0-9]{10},.*-4999", 5000, "sh.helm.release.v1.billing");
+  assert.deepEqual([hasUntriedSources(state), state.sources.size], [false, 1]);
 });
 
 Deno.test("a record with more than 200 sources, or 5000 pods from one second, is unreadable", () => {
@@ -71,10 +71,10 @@ Deno.test("too many changed keys are told of only where they alone are the reaso
     const model = new Model({ compare: "consumed" });
     const { version } = model.listed("ConfigMap", "settings", { key: "A" });
     const env = [{ name: "KEY", valueFrom: { configMapKeyRef: { name: "settings", key: "key" } } }];
-    const [knowledge] = meet(deployment({ annotations: AUTO, container: { envFrom: [], env } }), version, 0, model);
+    const [state] = initState(deployment({ annotations: AUTO, container: { envFrom: [], env } }), version, 0, model);
     const others = Object.fromEntries(Array.from({ length: keys }, (_, at) => [`other-${at}`, ""]));
-    syncSource(knowledge, model.write("ConfigMap", "settings", { ...others, key }), version, model);
-    return [debtsOf(knowledge).length, [...limitsPassed(knowledge, model)].length];
+    syncSource(state, model.write("ConfigMap", "settings", { ...others, key }), version, model);
+    return [pendingChanges(state).length, [...limitsPassed(state, model)].length];
   };
   assert.deepEqual([toldAfter(1000, "A"), toldAfter(1001, "A"), toldAfter(1001, "B")], [[0, 0], [1, 1], [1, 0]]);
 });
@@ -87,7 +87,7 @@ Deno.test("too many mounts are told of only where keys are told apart", () => {
       container: { volumeMounts: Array.from({ length: mounts }, (_, at) => ({ name: "v", subPath: `key-${at}` })) },
       podSpec: { volumes: [{ name: "v", configMap: { name: "mounted" } }] },
     });
-    return [...limitsPassed(meet(workload, "1", 0, model)[0], model)].length;
+    return [...limitsPassed(initState(workload, "1", 0, model)[0], model)].length;
   };
   assert.deepEqual([toldWith(100, "consumed"), toldWith(101, "consumed"), toldWith(101, "whole")], [0, 1, 0]);
 });
@@ -96,10 +96,10 @@ Deno.test("the eighth template that is replaced before any rollout finishes is t
   const model = new Model();
   const release = (generation: number) =>
     deployment({ annotations: AUTO, container: { image: `app:${generation}` }, metadata: { generation } });
-  const [knowledge] = meet(release(1), "1", 0, model);
+  const [state] = initState(release(1), "1", 0, model);
   const told = Array.from({ length: 9 }, (_, at) => {
-    observe(knowledge, release(at + 2), { by: "watch" }, model);
-    return [...limitsPassed(knowledge, model)].length;
+    observe(state, release(at + 2), { by: "watch" }, model);
+    return [...limitsPassed(state, model)].length;
   });
   assert.deepEqual(told, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
 });

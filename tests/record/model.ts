@@ -4,10 +4,16 @@ import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
-import type { World } from "../../lib/record/state.ts";
-import { type Arrival, succeed, vanish } from "../../lib/source/history.ts";
+import type { ClusterView } from "../../lib/record/state.ts";
+import { applyDelete, applyUpdate, type Arrival } from "../../lib/source/history.ts";
 import { sourceId } from "../../lib/source/id.ts";
-import { readSource, type Sight, type Source, type SourceKind, type SourceRef } from "../../lib/source/source.ts";
+import {
+  type CachedSource,
+  readSource,
+  type Source,
+  type SourceKind,
+  type SourceRef,
+} from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload, type Workload } from "../../lib/workload/workload.ts";
 
@@ -45,14 +51,14 @@ export function deployment(given: Manifest, settings: Partial<Settings> = {}): W
 }
 
 /** Sources in the namespace `shop`. Each write takes the next version, and arrives at once by watch. */
-export class Model implements World {
+export class Model implements ClusterView {
   readonly settings: Settings;
   leading = true;
   listable = true;
   /** Where the sources' feed stands, while it lags. */
   feedVersion: string | undefined;
   #version = 100;
-  #tick = 0;
+  #sequence = 0;
   readonly #sources = new Map<string, Source>();
 
   constructor(settings: Partial<Settings> = {}) {
@@ -63,8 +69,8 @@ export class Model implements World {
     return String(++this.#version);
   }
 
-  tick(): number {
-    return ++this.#tick;
+  sequence(): number {
+    return ++this.#sequence;
   }
 
   /** As found by the first list: nothing is known of its past. */
@@ -75,12 +81,12 @@ export class Model implements World {
   write(kind: DataKind, name: string, data: Texts, metadata: object = {}): Source {
     const before = String(this.#version);
     const next = this.#read(kind, name, data, metadata);
-    return this.#keep(succeed(this.#sources.get(sourceId(next)), next, this.#arrival(), before));
+    return this.#keep(applyUpdate(this.#sources.get(sourceId(next)), next, this.#arrival(), before));
   }
 
   delete(kind: DataKind, name: string): Source {
     const previous = this.#sources.get(sourceId({ kind, namespace: "shop", name }))!;
-    return this.#keep(vanish(previous, this.nextVersion(), this.#arrival()));
+    return this.#keep(applyDelete(previous, this.nextVersion(), this.#arrival()));
   }
 
   /** The same cluster as a new process finds it. */
@@ -88,7 +94,7 @@ export class Model implements World {
     const next = new Model({ ...this.settings, ...settings });
     next.#version = this.#version;
     for (const source of this.#sources.values()) {
-      if (!source.deleted) next.#keep({ ...source, history: undefined, dataVersion: source.version, dataTick: 0 });
+      if (!source.deleted) next.#keep({ ...source, history: undefined, dataVersion: source.version, dataSequence: 0 });
     }
     return next;
   }
@@ -97,12 +103,12 @@ export class Model implements World {
     return Date.UTC(2026, 0, 1);
   }
 
-  sight(ref: SourceRef): Sight | undefined {
+  getSource(ref: SourceRef): CachedSource | undefined {
     if (!this.listable) return undefined;
     return {
       source: this.#sources.get(sourceId(ref)),
       feedVersion: this.feedVersion ?? String(this.#version),
-      feedTick: 0,
+      feedSequence: 0,
     };
   }
 
@@ -120,11 +126,11 @@ export class Model implements World {
 
   #read(kind: DataKind, name: string, data: Texts, metadata: object): Source {
     const object = apiObject({ name, resourceVersion: this.nextVersion(), ...metadata }, { data });
-    return readSource(kind, object, this.settings, this.tick());
+    return readSource(kind, object, this.settings, this.sequence());
   }
 
   #arrival(): Arrival {
-    return { by: "watch", tick: this.tick(), at: this.now() };
+    return { by: "watch", sequence: this.sequence(), at: this.now() };
   }
 
   #keep(source: Source): Source {

@@ -60,7 +60,7 @@ Deno.test("nor does a write that may leave old pods", () => {
 });
 
 Deno.test("a listed rollout counts only if a read after the change still had the old template", () => {
-  const read = (app: App) => ({ by: "read", startTick: app.model.tick(), since: "0" } as const);
+  const read = (app: App) => ({ by: "read", startSequence: app.model.sequence(), since: "0" } as const);
   const [unproven, proven] = [staleApp(), staleApp()];
   proven.edit({}, read(proven));
   for (const app of [unproven, proven]) app.edit(RELEASE, read(app));
@@ -80,9 +80,9 @@ Deno.test("a roll that is taken back half-way is not owed again, and stays rever
   app.roll();
   assert.deepEqual(app.edit(ORIGINAL).slice(0, 1), ["reverted"]);
   const restarted = app.afterRestart(app.record);
-  assert.deepEqual([app.owes, restarted.owes, restarted.knowledge.reverted], [[], [], true]);
+  assert.deepEqual([app.owes, restarted.owes, restarted.state.reverted], [[], [], true]);
   app.edit(RELEASE);
-  assert.equal(app.knowledge.reverted, false);
+  assert.equal(app.state.reverted, false);
 });
 
 Deno.test("losing the marker after the rollout, or with a new release, is no revert", () => {

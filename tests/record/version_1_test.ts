@@ -8,8 +8,8 @@ import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
 import { DEFAULT_SETTINGS as settings } from "../../lib/options/parse.ts";
 import { decodeRecord } from "../../lib/record/format.ts";
-import { meet } from "../../lib/record/observe.ts";
-import { debtsOf, recordText, type World } from "../../lib/record/state.ts";
+import { initState } from "../../lib/record/observe.ts";
+import { type ClusterView, pendingChanges, recordText } from "../../lib/record/state.ts";
 import { readSource } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";
@@ -17,19 +17,23 @@ import frozen from "./version_1.json" with { type: "json" };
 
 function start(configMap: KubeObject, secret: KubeObject, annotations: Record<string, string> = {}) {
   const sources = [readSource("ConfigMap", configMap, settings, 0), readSource("Secret", secret, settings, 0)];
-  const world: World = {
+  const view: ClusterView = {
     settings,
     leading: true,
     now: () => Date.UTC(2100, 0, 1),
-    sight: ({ name }) => ({ source: sources.find((source) => source.name === name), feedVersion: "999", feedTick: 0 }),
+    cached: ({ name }) => ({
+      source: sources.find((source) => source.name === name),
+      feedVersion: "999",
+      feedSequence: 0,
+    }),
     areUnlisted: () => false,
     sourceNames: () => [],
     policyOf: (workload) => policyOf(workload, undefined, settings),
   };
   const deployment = structuredClone(frozen.deployment);
   Object.assign(deployment.metadata.annotations, annotations);
-  const [knowledge, findings] = meet(readWorkload(KINDS.Deployment, deployment, settings), "0", 0, world);
-  return { knowledge, findings, owed: debtsOf(knowledge).map(([id]) => id) };
+  const [state, externalChanges] = initState(readWorkload(KINDS.Deployment, deployment, settings), "0", 0, view);
+  return { state, externalChanges, owed: pendingChanges(state).map(([id]) => id) };
 }
 
 /** At a later version, where the marker in the template cannot vouch for the data in the digests' stead. */
@@ -41,9 +45,9 @@ const later = <T extends KubeObject & { data: object }>(source: T, data = {}): T
 const { configMap, secret } = frozen;
 
 Deno.test("a version 1 record is read without a roll or a rewrite, and its rollout is recognised", () => {
-  const { knowledge, findings, owed } = start(later(configMap), later(secret));
-  assert.deepEqual([knowledge.annotation, findings, owed, knowledge.rolling], ["readable", [], [], true]);
-  assert.equal(recordText(knowledge, settings), frozen.deployment.metadata.annotations["reroll.dev/seen"]);
+  const { state, externalChanges, owed } = start(later(configMap), later(secret));
+  assert.deepEqual([state.annotation, externalChanges, owed, state.rolling], ["readable", [], [], true]);
+  assert.equal(recordText(state, settings), frozen.deployment.metadata.annotations["reroll.dev/seen"]);
 });
 
 Deno.test("a version 1 record's digests hold, of the chosen keys and of whole sources", () => {

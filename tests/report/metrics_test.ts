@@ -10,7 +10,7 @@ Deno.test("Reloader's series move with rolls, watch events, queued work and requ
   const metrics = new Metrics({ byNamespace: true }, () => ({ ...IDLE, queueDepth: 7 }));
   const observed = { type: "observed", resource: "secrets", event: "update" } as const;
   metrics.count(rolled());
-  metrics.count({ type: "rollFailed", workload: deployment(), causes: [change()], writeMs: 100, error: "no" });
+  metrics.count({ type: "rollFailed", object: deployment(), causes: [change()], writeMs: 100, error: "no" });
   metrics.count({ ...observed, outcome: "handled", scanned: ["Job", "Job"], matched: ["Job"] });
   metrics.count({ ...observed, outcome: "no_data_change", scanned: [], matched: [] });
   metrics.count({ type: "queued" });
@@ -85,6 +85,6 @@ Deno.test("gauges show the present, and nothing of the past", async () => {
 
 Deno.test("a label's value cannot break out of its quotes", async () => {
   const metrics = idleMetrics();
-  metrics.count({ type: "warning", workload: deployment(), reason: 'a"} 9\nb\\', message: "" });
+  metrics.count({ type: "warning", object: deployment(), reason: 'a"} 9\nb\\', message: "" });
   assert.equal(await valueOf(metrics, String.raw`reroll_warnings_total{reason="a\"} 9\nb\\"}`), 1);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { ApiError } from "../../lib/api/errors.ts";
-import type { Api, Subject } from "../../lib/api/types.ts";
+import type { Api, ObjectReference } from "../../lib/api/types.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import { metaInfoData } from "../../lib/options/published.ts";
 import { publishMetaInfo } from "../../lib/report/meta_info.ts";
@@ -19,7 +19,7 @@ function start(api: Api, eventsEnabled = true) {
   return { ...createReporter({ log, metrics, api, clock, eventsEnabled, alert }), clock, log, alerts, dropped };
 }
 
-const failed = (workload: Subject) => ({ ...rolled(workload), type: "rollFailed", error: "denied" } as const);
+const failed = (workload: ObjectReference) => ({ ...rolled(workload), type: "rollFailed", error: "denied" } as const);
 
 Deno.test("on a real API server", async (t) => {
   await using cluster = await startCluster();
@@ -51,14 +51,14 @@ Deno.test("on a real API server", async (t) => {
     using api = clientOf(cluster, token);
     const namespace = await cluster.namespace();
     const { report, flush, alerts } = start(api);
-    const about = { workload: deployment(namespace, "a.".repeat(126) + "a"), causes: [change()] };
+    const about = { object: deployment(namespace, "a.".repeat(126) + "a"), causes: [change()] };
     report({ ...about, type: "stale" });
     report({ ...about, type: "waiting", reason: "window", detail: "opens at 02:00" });
-    report({ workload: about.workload, type: "warning", reason: "Odd", message: "\x1b[2J\n".repeat(9999) });
-    report({ workload: about.workload, type: "note", reason: "Resumed", message: "Resumed" });
+    report({ object: about.object, type: "warning", reason: "Odd", message: "\x1b[2J\n".repeat(9999) });
+    report({ object: about.object, type: "note", reason: "Resumed", message: "Resumed" });
     report({ ...about, type: "wouldRoll" });
-    report(failed(about.workload));
-    report(rolled(about.workload));
+    report(failed(about.object));
+    report(rolled(about.object));
     await flush();
     const events = new Map(
       (await eventsIn(namespace)).map((event) => [`${event.type} ${event.reason}`, event.message]),

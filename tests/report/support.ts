@@ -1,4 +1,4 @@
-import type { Subject } from "../../lib/api/types.ts";
+import type { ObjectReference } from "../../lib/api/types.ts";
 import type { Gauges } from "../../lib/occurrence.ts";
 import type { Fields, Log } from "../../lib/report/log.ts";
 import { Metrics } from "../../lib/report/metrics.ts";
@@ -38,7 +38,7 @@ export async function valueOf(metrics: Metrics, series: string): Promise<number 
   return line === undefined ? undefined : Number(line.slice(series.length));
 }
 
-export function deployment(namespace = "shop", name = "web"): Subject {
+export function deployment(namespace = "shop", name = "web"): ObjectReference {
   return { apiVersion: "apps/v1", kind: "Deployment", namespace, name, uid: `uid-${namespace}-${name}` };
 }
 
@@ -47,5 +47,5 @@ export function change(overrides: Partial<Cause> = {}): Cause {
 }
 
 export function rolled(workload = deployment(), causes = [change({ namespace: workload.namespace })]) {
-  return { type: "rolled", workload, causes, writeMs: 20, sinceChangeMs: 2000 } as const;
+  return { type: "rolled", object: workload, causes, writeMs: 20, sinceChangeMs: 2000 } as const;
 }

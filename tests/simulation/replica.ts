@@ -103,8 +103,8 @@ export class Replica implements Api, Watcher {
   constructor(readonly around: Surroundings, readonly name: string, readonly startMs: readonly number[]) {
     const { clock, settings, trace } = around;
     const report = (occurrence: Json) => {
-      if (!occurrence.workload || this.#life.signal.aborted) return;
-      trace(`${name}: ${occurrence.type} ${occurrence.workload.name} ${occurrence.reason ?? occurrence.error ?? ""}`);
+      if (!occurrence.object || this.#life.signal.aborted) return;
+      trace(`${name}: ${occurrence.type} ${occurrence.object.name} ${occurrence.reason ?? occurrence.error ?? ""}`);
     };
     this.controller = new Controller({ api: this, watcher: this, clock, report, settings, signal: this.#life.signal });
     void this.controller.run();

@@ -27,7 +27,7 @@ for (const [what, seed] of Object.entries(RARE_HISTORIES)) {
 /** Each breaks one rule in a copy of the source. The search must notice, and say what went wrong. */
 const SABOTAGE = [{
   rule: "a label rolls nothing",
-  file: "lib/hash/source.ts",
+  file: "lib/source/source.ts",
   find: "digest: digestOf(keys),",
   put: "digest: digestOf(keys, version),",
   caught: /was rolled \d+ times/,
@@ -52,12 +52,12 @@ const SABOTAGE = [{
 }, {
   rule: "someone else's rollout counts only after the change",
   file: "lib/record/observe.ts",
-  find: "(watchedAfter || knowledge.readTick > last.tick)",
+  find: "(watchedAfter || state.readSequence > last.sequence)",
   put: "true",
   caught: /pods on old data/,
 }, {
   rule: "a record is what outlives a restart",
-  file: "lib/record/knowledge.ts",
+  file: "lib/record/state.ts",
   find: 'if (policy.state === "memory")',
   put: "if (true)",
   caught: /no record of/,

@@ -16,12 +16,12 @@ const mounted = (...versions: string[]) => ({
 function pods(initial: Record<string, string>) {
   const statuses = new Map<string, PodStatus>();
   let state: ProviderClass | undefined;
-  let tick = 0;
-  const regroup = () => state = withStatuses(state, [...statuses.values()], String(tick), tick);
+  let sequence = 0;
+  const regroup = () => state = withStatuses(state, [...statuses.values()], String(sequence), sequence);
   function report(name: string, version: string, owner?: string): boolean {
     const from = statuses.get(name);
-    const to = statusOf(name, String(++tick), mounted(version), owner)!;
-    const rotated = state && from && rotate(state, from, to, { by: "watch", tick, at: 0 });
+    const to = statusOf(name, String(++sequence), mounted(version), owner)!;
+    const rotated = state && from && rotate(state, from, to, { by: "watch", sequence, at: 0 });
     state = rotated ?? state;
     statuses.set(name, to);
     regroup();

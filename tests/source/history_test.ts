@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { keysChangedSince, lastChange, momentOf } from "../../lib/source/history.ts";
+import { changePointOf, keysChangedSince, lastChange } from "../../lib/source/history.ts";
 import { Model } from "../record/model.ts";
 
 const everyKey = () => true;
@@ -18,8 +18,8 @@ Deno.test("each key remembers the version of its last change, which a label does
 
 Deno.test("a list only bounds the version of a change, exactly also beyond 2^53", () => {
   const [after, version] = ["9007199254740992", "9007199254740999"];
-  assert.equal(momentOf(after, version, { by: "list", tick: 1, at: 0 }).earliest, "9007199254740993");
-  assert.equal(momentOf(after, version, { by: "watch", tick: 1, at: 0 }).earliest, version);
+  assert.equal(changePointOf(after, version, { by: "list", sequence: 1, at: 0 }).earliest, "9007199254740993");
+  assert.equal(changePointOf(after, version, { by: "watch", sequence: 1, at: 0 }).earliest, version);
 });
 
 Deno.test("a source that goes through endless keys takes bounded memory, and loses no change", () => {

@@ -24,7 +24,10 @@ Deno.test("keys that every object inherits are keys like any other", () => {
 
 Deno.test("a source admits 5000 namespaces", () => {
   const annotations = { "reroll.dev/allow-namespaces": Object.keys(data(6000, "")).join() };
-  assert.equal(new Model().listed("ConfigMap", "shared", {}, { annotations }).marks.allowedNamespaces.length, 5000);
+  assert.equal(
+    new Model().listed("ConfigMap", "shared", {}, { annotations }).sourceAnnotations.allowedNamespaces.length,
+    5000,
+  );
 });
 
 Deno.test("a namespace that deletes too much loses its own oldest tombstone, and no other's", () => {

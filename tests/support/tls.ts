@@ -9,7 +9,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
-export interface Subject {
+export interface ObjectReference {
   /** To an API server, the user's name. */
   readonly commonName?: string;
   /** To an API server, the user's group. */
@@ -22,7 +22,7 @@ export interface Authority {
   /** What a peer has to trust, in PEM. */
   readonly cert: string;
   /** A certificate that is good for a server and for a client. */
-  issue(subject?: Subject): KeyPair;
+  issue(subject?: ObjectReference): KeyPair;
 }
 
 const DAY_MS = 86_400_000;
@@ -48,7 +48,7 @@ const ORGANIZATION = oid("55040a");
 const BASIC_CONSTRAINTS = oid("551d13");
 const ALTERNATIVE_NAMES = oid("551d11");
 
-function distinguishedName({ commonName = "test", organization }: Subject): Buffer {
+function distinguishedName({ commonName = "test", organization }: ObjectReference): Buffer {
   const attribute = (id: Buffer, value: string) => der(0x31, sequence(id, der(0x0c, Buffer.from(value))));
   return sequence(...organization ? [attribute(ORGANIZATION, organization)] : [], attribute(COMMON_NAME, commonName));
 }

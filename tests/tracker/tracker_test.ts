@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { Api } from "../../lib/api/types.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
-import { debtsOf } from "../../lib/record/state.ts";
+import { pendingChanges } from "../../lib/record/state.ts";
 import { Tracker } from "../../lib/tracker/tracker.ts";
 import type { Emit, Watcher } from "../../lib/watch/events.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
@@ -64,32 +64,32 @@ async function tracking() {
 }
 
 Deno.test("reading a namespace before a roll goes over none of its workloads, if its policy is the same", async () => {
-  using world = await tracking();
-  world.change();
-  assert.equal(world.tracker.cluster.namespaces.isRead("busy"), false);
-  await world.clock.advance(0);
-  assert.deepEqual(world.told, ["busy/app-0", "unblocked"]);
+  using view = await tracking();
+  view.change();
+  assert.equal(view.tracker.cluster.namespaces.isRead("busy"), false);
+  await view.clock.advance(0);
+  assert.deepEqual(view.told, ["busy/app-0", "unblocked"]);
 });
 
 Deno.test("a change does not put its namespace's known workloads ahead of another's", async () => {
-  using world = await tracking();
-  world.tracker.reconsider("quiet");
-  world.tracker.reconsider("busy");
-  world.change();
-  await world.clock.advance(0);
-  assert.deepEqual(world.told.slice(0, 3), ["busy/app-0", "quiet/web", "busy/app-0"]);
+  using view = await tracking();
+  view.tracker.reconsider("quiet");
+  view.tracker.reconsider("busy");
+  view.change();
+  await view.clock.advance(0);
+  assert.deepEqual(view.told.slice(0, 3), ["busy/app-0", "quiet/web", "busy/app-0"]);
 });
 
 Deno.test("a Rollout owes a change that may have come after its listed Deployment began to use the source", async () => {
-  using world = await tracking();
+  using view = await tracking();
   const annotations = { "reloader.stakater.com/auto": "true" };
   const workloadRef = { kind: "Deployment", name: "host" };
   const rollout = { metadata: { ...metadata("busy", "guest"), annotations }, spec: { workloadRef } };
-  world.feeds.get("busy/rollouts")!({ type: "applied", object: rollout });
-  world.change();
+  view.feeds.get("busy/rollouts")!({ type: "applied", object: rollout });
+  view.change();
   const containers = [{ name: "app", envFrom: [{ configMapRef: { name: "app-0" } }] }];
-  const host = { metadata: metadata("busy", "host", 3), spec: { template: { spec: { containers } } } };
-  world.feeds.get("busy/deployments")!({ type: "listStarted" });
-  world.feeds.get("busy/deployments")!({ type: "listed", object: host });
-  assert.deepEqual(debtsOf(world.tracker.knowledgeOf("busy/guest")!).map(([id]) => id), ["cm/app-0"]);
+  const templateOwner = { metadata: metadata("busy", "host", 3), spec: { template: { spec: { containers } } } };
+  view.feeds.get("busy/deployments")!({ type: "listStarted" });
+  view.feeds.get("busy/deployments")!({ type: "listed", object: templateOwner });
+  assert.deepEqual(pendingChanges(view.tracker.stateOf("busy/guest")!).map(([id]) => id), ["cm/app-0"]);
 });

@@ -67,7 +67,7 @@ Deno.test("what is inert under Reloader follows nothing, and gets one warning wi
   ];
   for (const [written, fix] of cases) {
     assertOneMistake(written, fix);
-    assert.equal(read(written).wishes, undefined);
+    assert.equal(read(written).followRules, undefined);
   }
 });
 

@@ -14,10 +14,10 @@ export type NamesOf = (kind: SourceKind) => readonly string[];
 
 const isHelmRelease = (name: string): boolean => name.startsWith("sh.helm.release.v1.");
 
-function* ofLists({ wishes }: Workload, namesOf: NamesOf): Generator<string> {
+function* ofLists({ followRules }: Workload, namesOf: NamesOf): Generator<string> {
   for (const kind of SOURCE_KINDS) {
-    if (!wishes) return;
-    const { names, patterns, excludes } = wishes[kind];
+    if (!followRules) return;
+    const { names, patterns, excludes } = followRules[kind];
     const isFollowed = (name: string) =>
       !isHelmRelease(name) && (names.includes(name) || patterns.some((pattern) => matchesPattern(pattern, name)));
     for (const item of [...names.filter((name) => name.includes(".")), ...patterns]) {
@@ -36,23 +36,25 @@ function* ofLists({ wishes }: Workload, namesOf: NamesOf): Generator<string> {
 
 export function* differences(kind: Kind, object: KubeObject, settings: Settings, namesOf: NamesOf): Generator<string> {
   const workload = readWorkload(kind, object, settings);
-  const { wishes, cron, argo, pause, template, overrides } = workload;
+  const { followRules, cron, argo, pause, template, overrides } = workload;
   if (pause?.ours) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
 
   // Reloader reads a Job's annotations as it does any other workload's.
   const { batch, ...unbatched } = kind;
-  const theirs = batch ? readWorkload(unbatched, object, settings).wishes : wishes;
+  const theirs = batch ? readWorkload(unbatched, object, settings).followRules : followRules;
   const byFlag = template.references.some((used) =>
-    theirs?.[used.kind].auto === "--auto-reload-all" && !wishes?.[used.kind].auto
+    theirs?.[used.kind].auto === "--auto-reload-all" && !followRules?.[used.kind].auto
   );
   if (isRunOfCronJob(kind, object)) {
-    if (wishes || byFlag) yield "Reloader runs it again; reroll never does that to a Job that belongs to a CronJob";
+    if (followRules || byFlag) {
+      yield "Reloader runs it again; reroll never does that to a Job that belongs to a CronJob";
+    }
     return;
   }
   if (byFlag) {
     yield `--auto-reload-all skips it in reroll: to keep it running on changes, set ${settings.autoAnnotation}: "true"`;
   }
-  if (!wishes) return;
+  if (!followRules) return;
 
   yield* ofLists(workload, namesOf);
   if (cron?.suspended && !cron.runSuspended) {

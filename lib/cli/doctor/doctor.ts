@@ -5,7 +5,7 @@ import { META_INFO } from "../../options/published.ts";
 import { KINDS } from "../../workload/kinds.ts";
 import type { Invocation } from "../arguments.ts";
 import { ASSUMED, type Installation, publishedInstallations, whyOut } from "../installation.ts";
-import { CommandError, counted, type Outcome } from "../output.ts";
+import { CommandError, type CommandResult, counted } from "../output.ts";
 import { type Finding, finding, type ObjectName } from "../reports.ts";
 import type { Session } from "../session.ts";
 import { checkApis, checkRights } from "./controller.ts";
@@ -13,13 +13,13 @@ import { type ControllerDeployment, readDeployment } from "./deployments.ts";
 import { examine } from "./objects.ts";
 import { diagnosis } from "./summary.ts";
 
-interface Patient extends Installation {
+interface InstalledController extends Installation {
   readonly deployment?: ControllerDeployment | undefined;
 }
 
 const objectOf = ({ kind, namespace, name }: ObjectName): ObjectName => ({ kind, namespace, name });
 
-export async function doctor(session: Session, invocation: Invocation): Promise<Outcome> {
+export async function doctor(session: Session, invocation: Invocation): Promise<CommandResult> {
   const { operands: [operand], controllerNamespace, allNamespaces } = invocation;
   if (operand !== undefined) throw new CommandError(`to check a file, write -f ${quote(operand)}`);
   const only = allNamespaces ? undefined : invocation.namespace;
@@ -46,13 +46,13 @@ export async function doctor(session: Session, invocation: Invocation): Promise<
   findings.push(...rivals(found, deployments));
 
   const workloads = new Set<string>();
-  const patients: readonly Patient[] = found.length > 0 ? found : [ASSUMED];
+  const patients: readonly InstalledController[] = found.length > 0 ? found : [ASSUMED];
   const whyNot = await Promise.all(patients.map((patient) => only && whyOut(session, patient, only)));
   if (whyNot.every(Boolean)) findings.push(finding("problem", "controller", null, whyNot[0] ?? ""));
   for (const patient of patients.filter((_, index) => !whyNot[index])) {
     const { deployment, settings } = patient;
     const examination = await examine(session, patient, only);
-    findings.push(...vitals(patient, sawAll), ...await checkApis(session, settings));
+    findings.push(...checkController(patient, sawAll), ...await checkApis(session, settings));
     if (deployment) findings.push(...await checkRights(session, deployment, settings, examination.evicts));
     findings.push(...examination.findings);
     for (const uid of examination.workloads) workloads.add(uid);
@@ -62,8 +62,11 @@ export async function doctor(session: Session, invocation: Invocation): Promise<
 }
 
 /** Those that published their settings, and then those that have only their arguments to go by. */
-function patientsOf(published: readonly Installation[], deployments: readonly ControllerDeployment[]): Patient[] {
-  const patients = published.flatMap((installation): Patient[] => {
+function patientsOf(
+  published: readonly Installation[],
+  deployments: readonly ControllerDeployment[],
+): InstalledController[] {
+  const patients = published.flatMap((installation): InstalledController[] => {
     const { product, namespace, settings } = installation;
     const neighbours = deployments.filter((deployment) => deployment.namespace === namespace);
     const deployment = neighbours.find(({ name }) => name === settings.ownDeployment) ??
@@ -90,7 +93,10 @@ function patientsOf(published: readonly Installation[], deployments: readonly Co
   return patients;
 }
 
-function* vitals({ product, namespace, deployment, settings }: Patient, sawAll: boolean): Generator<Finding> {
+function* checkController(
+  { product, namespace, deployment, settings }: InstalledController,
+  sawAll: boolean,
+): Generator<Finding> {
   if (!namespace) return;
   if (!deployment) {
     const object = { kind: "ConfigMap", namespace, name: META_INFO };
@@ -125,7 +131,10 @@ function* vitals({ product, namespace, deployment, settings }: Patient, sawAll: 
   }
 }
 
-function* rivals(patients: readonly Patient[], deployments: readonly ControllerDeployment[]): Generator<Finding> {
+function* rivals(
+  patients: readonly InstalledController[],
+  deployments: readonly ControllerDeployment[],
+): Generator<Finding> {
   const ours = patients.filter(({ product }) => product === "reroll");
   const acting = ours.filter(({ settings }) => !settings.dryRun);
   for (const deployment of deployments) {

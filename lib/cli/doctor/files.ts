@@ -3,7 +3,7 @@
 import { messageOf, quote } from "../../base/text.ts";
 import { parseSettings } from "../../options/parse.ts";
 import type { Invocation } from "../arguments.ts";
-import { CommandError, counted, type Outcome } from "../output.ts";
+import { CommandError, type CommandResult, counted } from "../output.ts";
 import { lint } from "./lint.ts";
 import { decode, type Manifest, readManifests } from "./manifests.ts";
 import { diagnosis } from "./summary.ts";
@@ -20,7 +20,7 @@ async function bytesOf(file: string): Promise<Uint8Array> {
   }
 }
 
-export async function doctorFiles({ files, operands }: Invocation): Promise<Outcome> {
+export async function doctorFiles({ files, operands }: Invocation): Promise<CommandResult> {
   // A shell's glob puts further files here, and they must not go unchecked.
   const [stray] = operands;
   if (stray !== undefined && !stray.startsWith("-")) throw new CommandError(`write -f before ${quote(stray)} too`);

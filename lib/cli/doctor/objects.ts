@@ -74,10 +74,10 @@ export async function examine(session: Session, installation: Installation, only
     const isOptional = off !== undefined ||
       (kind === KINDS.DeploymentConfig && !await isServed(session, kind.resource));
     await visit(kind.resource, false, (object) => {
-      const { kindName, namespace, name, uid, mistakes, wishes, overrides } = readWorkload(kind, object, settings);
+      const { kindName, namespace, name, uid, mistakes, followRules, overrides } = readWorkload(kind, object, settings);
       const subject = { kind: kindName, namespace, name };
       if (off) {
-        return void (wishes && findings.push(finding("note", "annotation", subject, `it is not rolled: ${off}`)));
+        return void (followRules && findings.push(finding("note", "annotation", subject, `it is not rolled: ${off}`)));
       }
       if (product === "Reloader") {
         const namesOf = (kind: SourceKind) => sourceNames.get(sourceId({ kind, namespace, name: "" })) ?? [];

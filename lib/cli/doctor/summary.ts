@@ -1,9 +1,9 @@
 /** How `doctor` ends, with a cluster or without. */
 
-import { counted, EXIT, type Line, type Outcome } from "../output.ts";
+import { type CommandResult, counted, EXIT, type Line } from "../output.ts";
 import { type Finding, nameOf, toned } from "../reports.ts";
 
-export function diagnosis(findings: readonly Finding[], examined: string, notes: readonly string[]): Outcome {
+export function diagnosis(findings: readonly Finding[], examined: string, notes: readonly string[]): CommandResult {
   const count = (level: Finding["level"]) => findings.filter((found) => found.level === level).length;
   const lines: Line[] = findings.map(({ level, check, object, at, message }) => [
     toned(level),

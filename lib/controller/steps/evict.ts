@@ -1,7 +1,7 @@
 import { failedWith } from "../../api/errors.ts";
 import { evict, nextToEvict, ownedPods, type Pod } from "../../patch/evict.ts";
-import { subjectOf } from "../../workload/workload.ts";
-import { DONE, IN_A_WHILE, type Outcome, SOON, type Step } from "./step.ts";
+import { referenceOf } from "../../workload/workload.ts";
+import { DONE, IN_A_WHILE, SOON, type Step, type StepResult } from "./step.ts";
 
 async function notingRefusal<T>({ report }: Step, request: Promise<T>): Promise<T> {
   try {
@@ -16,23 +16,23 @@ async function notingRefusal<T>({ report }: Step, request: Promise<T>): Promise<
 }
 
 export function podsOf(step: Step): Promise<Pod[]> {
-  return notingRefusal(step, ownedPods(step.api, step.knowledge.workload));
+  return notingRefusal(step, ownedPods(step.api, step.state.workload));
 }
 
-export async function evictNext(step: Step): Promise<Outcome> {
-  const { api, report, knowledge } = step;
-  const { eviction, workload } = knowledge;
+export async function evictNext(step: Step): Promise<StepResult> {
+  const { api, report, state } = step;
+  const { eviction, workload } = state;
   if (!eviction) return DONE;
   const next = nextToEvict(await podsOf(step), eviction, workload.progress.replicas);
   if (next === "wait") return SOON;
   if (next === "done") {
-    if (knowledge.eviction === eviction) knowledge.eviction = undefined;
+    if (state.eviction === eviction) state.eviction = undefined;
     return DONE;
   }
   const refusal = await notingRefusal(step, evict(api, workload.namespace, next));
   const told = refusal
     ? { reason: "EvictionBlocked", message: `The pod ${next.name} cannot be evicted yet: ${refusal}` }
     : { reason: "Evicted", message: `Evicted the outdated pod ${next.name}` };
-  report({ type: "note", workload: subjectOf(workload), ...told });
+  report({ type: "note", object: referenceOf(workload), ...told });
   return refusal ? IN_A_WHILE : SOON;
 }

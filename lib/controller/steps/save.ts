@@ -3,17 +3,17 @@ import type { KubeObject } from "../../api/types.ts";
 import { saveRequest } from "../../patch/writes.ts";
 import { recordText } from "../../record/state.ts";
 import { fingerprint } from "../../workload/template.ts";
-import { subjectOf } from "../../workload/workload.ts";
-import type { Outcome, Step } from "./step.ts";
+import { referenceOf } from "../../workload/workload.ts";
+import type { Step, StepResult } from "./step.ts";
 
-const refused = (message: string, forbidden = false): Outcome => ({ type: "refused", message, forbidden });
+const refused = (message: string, forbidden = false): StepResult => ({ type: "refused", message, forbidden });
 
 /** Tried as a dry run first: an admission policy that is newer than the workload can turn any write into a rollout. */
-export async function save(step: Step): Promise<Outcome> {
-  const { api, tracker, knowledge, report } = step;
+export async function save(step: Step): Promise<StepResult> {
+  const { api, tracker, state, report } = step;
   // With its own template, not a host's.
-  const workload = tracker.cached(knowledge.workload)?.workload ?? knowledge.workload;
-  const record = recordText(knowledge, tracker.policyOf(knowledge.workload));
+  const workload = tracker.cached(state.workload)?.workload ?? state.workload;
+  const record = recordText(state, tracker.policyOf(state.workload));
   const request = saveRequest(workload, record);
   try {
     const judge = (reply: KubeObject) => {
@@ -25,7 +25,7 @@ export async function save(step: Step): Promise<Outcome> {
       return step.patch(
         workload,
         request,
-        (applied) => applied && report({ type: "saved", workload: subjectOf(workload) }),
+        (applied) => applied && report({ type: "saved", object: referenceOf(workload) }),
       );
     };
     return await api.request({ ...request, query: { dryRun: "All" } }).then(

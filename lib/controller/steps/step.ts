@@ -6,11 +6,11 @@ import type { Clock } from "../../base/clock.ts";
 import type { WaitReason } from "../../decide/plan.ts";
 import type { Report } from "../../occurrence.ts";
 import { guardsHold } from "../../patch/writes.ts";
-import type { Knowledge } from "../../record/state.ts";
+import type { WorkloadState } from "../../record/state.ts";
 import type { Tracker } from "../../tracker/tracker.ts";
 import { addressOf, carries, readWorkload, type Workload } from "../../workload/workload.ts";
 
-export type Outcome =
+export type StepResult =
   | { readonly type: "done" }
   /** The workload has moved on. The watch will bring its new state, in order. */
   | { readonly type: "outdated" }
@@ -18,9 +18,9 @@ export type Outcome =
   /** The record cannot be stored. */
   | { readonly type: "refused"; readonly message: string; readonly forbidden: boolean };
 
-export const DONE: Outcome = { type: "done" };
-export const SOON = { type: "later", inMs: 1000 } as const satisfies Outcome;
-export const IN_A_WHILE = { type: "later", inMs: 5000 } as const satisfies Outcome;
+export const DONE: StepResult = { type: "done" };
+export const SOON = { type: "later", inMs: 1000 } as const satisfies StepResult;
+export const IN_A_WHILE = { type: "later", inMs: 5000 } as const satisfies StepResult;
 
 export interface StepParts {
   readonly api: Api;
@@ -34,20 +34,20 @@ export class Step implements StepParts {
   readonly clock: Clock;
   readonly report: Report;
   readonly tracker: Tracker;
-  readonly knowledge: Knowledge;
+  readonly state: WorkloadState;
   /** The last try found the workload outdated too, so the watch is not to be waited for again. */
-  readonly #impatient: boolean;
+  readonly #skipWatchWait: boolean;
   /** Every reply that this step gets is at least as new as this moment. */
-  readonly #startTick: number;
+  readonly #startSequence: number;
 
-  constructor({ api, clock, report, tracker }: StepParts, knowledge: Knowledge, impatient: boolean) {
+  constructor({ api, clock, report, tracker }: StepParts, state: WorkloadState, skipWatchWait: boolean) {
     this.api = api;
     this.clock = clock;
     this.report = report;
     this.tracker = tracker;
-    this.knowledge = knowledge;
-    this.#impatient = impatient;
-    this.#startTick = tracker.cluster.tick();
+    this.state = state;
+    this.#skipWatchWait = skipWatchWait;
+    this.#startSequence = tracker.cluster.sequence();
   }
 
   /** `object` is of the same kind as `like`. */
@@ -55,8 +55,8 @@ export class Step implements StepParts {
     return readWorkload(like.kind, object, this.tracker.settings);
   }
 
-  absorb(like: Workload, object: KubeObject): void {
-    this.tracker.cacheOf(like)?.absorb(object, this.#startTick);
+  updateFromReply(like: Workload, object: KubeObject): void {
+    this.tracker.cacheOf(like)?.updateFromReply(object, this.#startSequence);
   }
 
   async get(workload: Workload): Promise<KubeObject | undefined> {
@@ -66,13 +66,15 @@ export class Step implements StepParts {
   }
 
   /** Taking `live` in would skip the events before it, and with them the proof that a rollout came after a change. */
-  outdated(workload: Workload, live: KubeObject): Outcome {
-    if (this.#impatient || this.tracker.cacheOf(workload)?.feed.health !== "watching") this.absorb(workload, live);
+  outdated(workload: Workload, live: KubeObject): StepResult {
+    if (this.#skipWatchWait || this.tracker.cacheOf(workload)?.feed.health !== "watching") {
+      this.updateFromReply(workload, live);
+    }
     return { type: "outdated" };
   }
 
   /** Sends a guarded write. `settled` is told whether it applied, as soon as that is certain. */
-  async patch(workload: Workload, request: ApiRequest, settled?: (applied: boolean) => void): Promise<Outcome> {
+  async patch(workload: Workload, request: ApiRequest, settled?: (applied: boolean) => void): Promise<StepResult> {
     let reply: KubeObject;
     try {
       reply = await this.api.request(request);
@@ -80,21 +82,21 @@ export class Step implements StepParts {
       if (!mayHaveApplied(error)) settled?.(false);
       return await this.explain(error, workload);
     }
-    this.absorb(workload, reply);
+    this.updateFromReply(workload, reply);
     settled?.(true);
     return DONE;
   }
 
   /** A failed guard and a refusal have the same status. Reading the object tells them apart, and a refusal is rethrown. */
-  async explain(error: unknown, workload: Workload): Promise<Outcome> {
+  async explain(error: unknown, workload: Workload): Promise<StepResult> {
     if (!failedWith(error, "invalid", "conflict", "not-found")) throw error;
     const live = await this.get(workload);
     if (!live) return DONE;
-    const state = this.read(workload, live);
-    if (guardsHold(workload, state)) throw error;
-    const isOurEarlierTry = this.tracker.attempts.get(this.knowledge)?.some(({ marker }) => carries(state, marker));
+    const current = this.read(workload, live);
+    if (guardsHold(workload, current)) throw error;
+    const isOurEarlierTry = this.tracker.attempts.get(this.state)?.some(({ marker }) => carries(current, marker));
     if (!isOurEarlierTry) return this.outdated(workload, live);
-    this.absorb(workload, live);
+    this.updateFromReply(workload, live);
     return DONE;
   }
 }

@@ -7,11 +7,11 @@ import { tolerating } from "../../api/errors.ts";
 import { isNewer, oldest, type Version } from "../../api/resource_version.ts";
 import { POD_STATUSES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { Api, ApiRequest } from "../../api/types.ts";
-import type { Known } from "../../record/entry.ts";
-import { horizonOf } from "../../record/format.ts";
+import type { SourceEntry } from "../../record/entry.ts";
+import { highestVersion } from "../../record/format.ts";
 import { sourceRef } from "../../source/id.ts";
 import type { SourceRef } from "../../source/source.ts";
-import { type Outcome, SOON, type Step } from "./step.ts";
+import { SOON, type Step, type StepResult } from "./step.ts";
 
 /** What has no object of its own to show for it, perhaps since a moment ago, has come as far as its collection. */
 async function liveVersion(
@@ -29,28 +29,34 @@ async function liveVersion(
 }
 
 /** What the server's word changes about an entry that is ahead of `feedVersion`. */
-async function correction(api: Api, ref: SourceRef, known: Known, feedVersion: Version): Promise<Partial<Known>> {
-  const horizon = horizonOf(known);
-  if (known.from && !isNewer(horizon, feedVersion)) {
-    return isNewer(known.from, await liveVersion(api, ref, "collection"))
+async function correction(
+  api: Api,
+  ref: SourceRef,
+  entry: SourceEntry,
+  feedVersion: Version,
+): Promise<Partial<SourceEntry>> {
+  const horizon = highestVersion(entry);
+  if (entry.from && !isNewer(horizon, feedVersion)) {
+    return isNewer(entry.from, await liveVersion(api, ref, "collection"))
       ? { from: undefined }
       : { fromIsReached: true };
   }
-  if (!isNewer(horizon, await liveVersion(api, ref, known.absent ? "collection" : "object"))) return {};
-  return { version: oldest(known.version, feedVersion), staleAt: undefined };
+  if (!isNewer(horizon, await liveVersion(api, ref, entry.absent ? "collection" : "object"))) return {};
+  return { version: oldest(entry.version, feedVersion), staleAt: undefined };
 }
 
-export async function verify({ api, tracker, knowledge }: Step): Promise<Outcome> {
-  const { sources, workload } = knowledge;
-  for (const [id, known] of [...sources].filter(([, { ahead }]) => ahead)) {
+export async function verify({ api, tracker, state }: Step): Promise<StepResult> {
+  const { sources, workload } = state;
+  for (const [id, entry] of [...sources].filter(([, { ahead }]) => ahead)) {
     const ref = sourceRef(id, workload.namespace);
-    const feedVersion = ref && tracker.sight(ref)?.feedVersion;
+    const feedVersion = ref && tracker.getSource(ref)?.feedVersion;
     if (!ref || !feedVersion) continue;
-    const corrected = await correction(api, ref, known, feedVersion);
+    const corrected = await correction(api, ref, entry, feedVersion);
     const latest = sources.get(id);
-    const isSameQuestion = latest?.ahead && horizonOf(latest) === horizonOf(known) && latest.from === known.from;
+    const isSameQuestion = latest?.ahead && highestVersion(latest) === highestVersion(entry) &&
+      latest.from === entry.from;
     if (isSameQuestion) sources.set(id, { ...latest, ...corrected });
   }
-  tracker.resync(knowledge);
+  tracker.resync(state);
   return SOON;
 }
