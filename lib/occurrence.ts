@@ -32,6 +32,7 @@ export type Occurrence =
     readonly causes: readonly Cause[];
     readonly reason: string;
     readonly detail: string;
+    readonly until?: number | undefined;
   }
   /** An Event with this reason, and a log line. The controller says each once. */
   | {
@@ -64,7 +65,6 @@ export type Occurrence =
     readonly result: "success" | "error" | "skipped";
     readonly queuedMs: number;
     readonly durationMs: number;
-    readonly retry: boolean;
   }
   /** Only when it differs from the feed's last one. `namespace` is empty for a cluster-wide feed. */
   | {

@@ -4,7 +4,7 @@ import { messageOf, quote } from "./base/text.ts";
 import type { Log } from "./report/log.ts";
 
 export interface Endpoints {
-  readonly metrics: () => Promise<string>;
+  readonly metrics: () => string;
   /** What is wrong. Empty means ready. */
   readonly readiness: () => string[];
 }
@@ -72,10 +72,10 @@ function onEveryInterface<Server>(listen: (hostname: string) => Server): Server 
   }
 }
 
-async function answer(request: Request, endpoints: Endpoints): Promise<Response> {
+function answer(request: Request, endpoints: Endpoints): Response {
   switch (URL.parse(request.url)?.pathname) {
     case "/metrics":
-      return new Response(await endpoints.metrics(), { headers: { "content-type": METRICS_TYPE } });
+      return new Response(endpoints.metrics(), { headers: { "content-type": METRICS_TYPE } });
     case "/live":
       return new Response("alive");
     case "/healthz":

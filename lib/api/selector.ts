@@ -14,16 +14,6 @@ export interface Requirement {
 /** Every requirement must hold, so the empty selector matches everything. */
 export type Selector = readonly Requirement[];
 
-/** The structured form, as in a workload's `spec.selector`. */
-export interface LabelSelector {
-  readonly matchLabels?: Readonly<Record<string, string>>;
-  readonly matchExpressions?: readonly {
-    readonly key: string;
-    readonly operator: string;
-    readonly values?: readonly string[];
-  }[];
-}
-
 export class SelectorError extends Error {
   override readonly name = "SelectorError";
 }
@@ -128,24 +118,12 @@ function holds({ operator, values }: Requirement, label: string | undefined): bo
   }
 }
 
-const STRUCTURED_OPERATORS = new Map<string, Operator>([
-  ["In", "in"],
-  ["NotIn", "notin"],
-  ["Exists", "exists"],
-  ["DoesNotExist", "absent"],
-]);
-
 /**
- * The `labelSelector` parameter that selects the same objects. An empty selector gives "", which selects all.
- * @throws {SelectorError} if a part is invalid, as it can be in a custom resource: leaving it out would select more.
+ * The `labelSelector` parameter that selects the objects with all these labels. No labels give "", which selects all.
+ * @throws {SelectorError} if a label is invalid, as it can be in a custom resource: leaving it out would select more.
  */
-export function selectorText({ matchLabels, matchExpressions }: LabelSelector): string {
-  const equalities = Object.entries(matchLabels ?? {})
-    .map(([key, value]): Requirement => ({ key, operator: "in", values: [value] }));
-  const expressions = (matchExpressions ?? []).map(({ key, operator: name, values }): Requirement => {
-    const operator = STRUCTURED_OPERATORS.get(name);
-    if (!operator) throw new SelectorError(`${quote(String(name))} is not a selector operator`);
-    return { key, operator, values: values ?? [] };
-  });
-  return formatSelector([...equalities, ...expressions].map(checked));
+export function selectorText(matchLabels: Readonly<Record<string, string>>): string {
+  return formatSelector(
+    Object.entries(matchLabels).map(([key, value]) => checked({ key, operator: "in", values: [value] })),
+  );
 }

@@ -88,3 +88,11 @@ export type FeedHealth =
   | "absent"
   /** Anything else went wrong. */
   | "failing";
+
+export interface FinishedRequest {
+  readonly method: string;
+  readonly host: string;
+  /** The HTTP status, or `<error>` where there was no reply. */
+  readonly code: string;
+  readonly durationMs: number;
+}

@@ -70,10 +70,6 @@ export class Feed {
     return namespace ? `${resourceName(resource)} in ${namespace}` : resourceName(resource);
   }
 
-  covers(namespace: string): boolean {
-    return (this.target.namespace ?? namespace) === namespace;
-  }
-
   problem(): string | undefined {
     if (!this.answered) return `${this.label} have not been listed yet`;
     const failingMs = this.#context.clock.monotonic() - (this.#failingSince ?? Infinity);

@@ -1,6 +1,6 @@
 /** A source's update, in the terms in which Reloader's metrics count it. */
 
-import { POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
+import { dataResourceOf } from "../api/resources.ts";
 import type { Occurrence } from "../occurrence.ts";
 import type { SourceUpdate } from "./sources.ts";
 
@@ -12,7 +12,7 @@ export function observationOf(
 ): Extract<Occurrence, { type: "observed" }> {
   return {
     type: "observed",
-    resource: (source.kind === "SecretProviderClass" ? POD_STATUSES : SOURCE_RESOURCES[source.kind]).plural,
+    resource: dataResourceOf(source.kind).plural,
     event: EVENT_NAMES[what ?? "changed"],
     outcome: !inScope ? "ignored_or_not_selected" : what ? "handled" : "no_data_change",
     scanned: [],

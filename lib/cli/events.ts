@@ -1,12 +1,12 @@
+import { EVENTS } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { timestamp } from "../base/clock.ts";
 import { textAt } from "../base/json.ts";
+import { parseWaitingMessage } from "../waiting_message.ts";
 import { KINDS } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { WorkloadStatus } from "./reports.ts";
 import type { Session } from "./session.ts";
-
-const EVENTS = { group: "", version: "v1", plural: "events" };
 
 /** A Job is rolled by replacing it, so its history is on earlier Jobs of its name. */
 function selectorFor({ kind, name, uid }: Workload): string {
@@ -51,9 +51,8 @@ export function reportedWait(
   const event = events.findLast(({ reason }) => reason === "Waiting" || reason === "ReloadFail");
   // An Event's time is in whole seconds.
   if (!event || event.at + 1000 <= lastRollAt) return undefined;
-  const [, reason = "retry", detail = event.message] =
-    /^Roll is waiting \(([a-z-]+)\): (.*?)(?: \(until \S+\))?(?:: (?:ConfigMap|Secret).*)?$/.exec(event.message) ?? [];
-  const until = Date.parse(/\(until (\S+)\)/.exec(event.message)?.[1] ?? "");
+  const { reason, detail, until = 0 } = parseWaitingMessage(event.message) ??
+    { reason: "retry", detail: event.message };
   if (reason === "debounce" || reason === "flapping") {
     return until > now ? { state: "stale", reason, detail, until: timestamp(until) } : undefined;
   }

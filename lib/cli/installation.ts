@@ -3,7 +3,7 @@
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { textsAt } from "../base/json.ts";
-import { META_INFO, settingsFromMetaInfo } from "../options/published.ts";
+import { META_INFO, META_INFO_LABEL, settingsFromMetaInfo } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import { DEFAULT_SETTINGS } from "../options/table.ts";
 import { CommandError } from "./output.ts";
@@ -19,7 +19,6 @@ export interface Installation {
 
 export const ASSUMED: Installation = { product: "reroll", namespace: undefined, settings: DEFAULT_SETTINGS };
 
-const LABEL = "reloader.stakater.com/meta-info";
 const USUAL_NAMESPACES = ["reroll", "reloader"];
 
 function installationOf(object: KubeObject | undefined): Installation | undefined {
@@ -41,8 +40,10 @@ export async function publishedInstallations(session: Session, only: string | un
         session.peek({ resource, namespace, name: META_INFO }).then(installationOf)
       ),
     );
-  const found = only ? await lookIn([only]) : await session.list({ resource, labelSelector: LABEL }, installationOf) ??
-    await lookIn([session.namespace, ...USUAL_NAMESPACES]);
+  const found = only
+    ? await lookIn([only])
+    : await session.list({ resource, labelSelector: META_INFO_LABEL }, installationOf) ??
+      await lookIn([session.namespace, ...USUAL_NAMESPACES]);
   return found.filter((installation) => installation !== undefined).sort((a, b) => rank(a) - rank(b));
 }
 

@@ -1,7 +1,6 @@
 /** The controller's own caches and knowledge, filled from the cluster as a standby would fill them. */
 
-import { failedWith } from "../api/errors.ts";
-import { NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
+import { dataResourceOf, NAMESPACES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
@@ -9,10 +8,10 @@ import { namedSources } from "../match/follow.ts";
 import type { Occurrence } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { sourceId } from "../source/id.ts";
-import type { SourceRef } from "../source/source.ts";
+import { SOURCE_KINDS, type SourceRef } from "../source/source.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import type { Emit, Target, Watcher } from "../watch/events.ts";
-import { createWatcher } from "../watch/list_watch.ts";
+import { createWatcher, healthAfter } from "../watch/list_watch.ts";
 import { kindsInForce } from "../workload/kinds.ts";
 import { findSourceMistakes } from "../workload/mistakes.ts";
 import { type Installation, whyOut } from "./installation.ts";
@@ -27,11 +26,7 @@ const RELIST_MS = 2000;
 function listingOnce(watcher: Watcher): Watcher["watch"] {
   return (target, emit, signal) =>
     watcher.list(target, emit, signal).catch((error) => {
-      const health = failedWith(error, "forbidden")
-        ? "forbidden"
-        : failedWith(error, "not-found")
-        ? "absent"
-        : "failing";
+      const health = healthAfter(error);
       if (!signal.aborted) emit({ type: "health", health, error });
     });
 }
@@ -94,7 +89,7 @@ export class Snapshot implements Disposable {
 
   /** Why the sources of this kind and namespace are not known, if they are not. */
   whyUnread({ kind, namespace }: Omit<SourceRef, "name">): string | undefined {
-    const resource = kind === "SecretProviderClass" ? POD_STATUSES : SOURCE_RESOURCES[kind];
+    const resource = dataResourceOf(kind);
     return this.#gaps((target) => target.resource === resource && (target.namespace ?? namespace) === namespace)[0];
   }
 
@@ -141,7 +136,7 @@ export class Snapshot implements Disposable {
 
   #noteMistakes({ resource }: Target, object: KubeObject): void {
     const { namespace = "", name } = object.metadata;
-    for (const kind of ["ConfigMap", "Secret", "SecretProviderClass"] as const) {
+    for (const kind of SOURCE_KINDS) {
       const mistakes = resource === SOURCE_RESOURCES[kind] ? findSourceMistakes(object, this.tracker.settings) : [];
       if (mistakes.length > 0) this.#sourceMistakes.set(sourceId({ kind, namespace, name }), mistakes);
     }

@@ -12,17 +12,17 @@ import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
-import { type ExternalChange, noticeOf, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
+import { type ExternalChange, markNotified, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
 import { Backlog } from "../tracker/backlog.ts";
 import { type Failed, reportingTo } from "../tracker/faults.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import { referenceOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
+import { evictNext } from "./delivery/evict.ts";
+import { finishReplacing } from "./delivery/job.ts";
 import { countsRollouts, FRESH_ENOUGH_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
 import type { Role } from "./role.ts";
-import { evictNext } from "./steps/evict.ts";
-import { finishReplacing } from "./steps/replace.ts";
 import { roll } from "./steps/roll.ts";
 import { save } from "./steps/save.ts";
 import { Step, type StepResult } from "./steps/step.ts";
@@ -228,7 +228,7 @@ export class Controller implements Role {
     const refusal = lacksRight ? undefined : work.refusal?.message;
     work.told = this.#announcer.announce(state, { wait, rollout, refusal }, work.told);
     if (action === "notify") {
-      state.notice = noticeOf(state);
+      markNotified(state);
       const causes = changesOf(state, this.#tracker).map(({ cause }) => cause);
       report({ type: "stale", object: referenceOf(workload), causes });
       return this.#touched.add(state);
@@ -293,7 +293,6 @@ export class Controller implements Role {
         result,
         queuedMs,
         durationMs: clock.monotonic() - startedAt,
-        retry: result === "error",
       });
     }
   }

@@ -2,7 +2,7 @@
 
 import { ApiError } from "../api/errors.ts";
 import { errorOfReply } from "../api/status.ts";
-import type { ApiRequest, KubeObject, StreamingApi } from "../api/types.ts";
+import type { ApiRequest, FinishedRequest, KubeObject, StreamingApi } from "../api/types.ts";
 import { type Clock, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Credentials, Identity } from "./auth/identity.ts";
@@ -21,22 +21,13 @@ const NO_BYTES = new Uint8Array();
 
 const encoder = new TextEncoder();
 
-export interface RequestReport {
-  readonly method: string;
-  readonly host: string;
-  /** The HTTP status, or `<error>` where none came, as in client-go's metrics. */
-  readonly code: string;
-  /** Until the reply's headers. */
-  readonly durationMs: number;
-}
-
 export interface KubeClientOptions {
   readonly clock: Clock;
   readonly userAgent: string;
   /** Refuses everything but GET, as "forbidden", without sending it. */
   readonly readOnly?: boolean;
   /** Called for every attempt. */
-  readonly onRequest?: (report: RequestReport) => void;
+  readonly onRequest?: (report: FinishedRequest) => void;
 }
 
 /** One call, through all of its attempts. */

@@ -4,10 +4,9 @@
  */
 
 import { failedWith, tolerating } from "../api/errors.ts";
-import type { Api, ApiRequest, ObjectMeta, Resource } from "../api/types.ts";
+import { LEASES } from "../api/resources.ts";
+import type { Api, ApiRequest, ObjectMeta } from "../api/types.ts";
 import { type Cancel, type Clock, sleep } from "../base/clock.ts";
-
-export const LEASES: Resource = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 
 /** A renewal that was aborted on its way may still land, and make the first try at releasing conflict. */
 const RELEASE_ATTEMPTS = 2;

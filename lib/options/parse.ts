@@ -6,8 +6,6 @@ import type { Settings } from "./settings.ts";
 import { DEFAULT_SETTINGS, type Setting, SETTINGS, type Values, variablesOf, withValues } from "./table.ts";
 import { mayHoldCredentials, refuse, tryRead, type ValueType } from "./value_type.ts";
 
-export { DEFAULT_SETTINGS };
-
 export type ParseResult =
   | { type: "run"; settings: Settings; warnings: string[] }
   | { type: "help" }

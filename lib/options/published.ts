@@ -1,13 +1,11 @@
 /** The data of the `reloader-meta-info` ConfigMap, which many can read. */
 import { VERSION } from "../base/release.ts";
-import type { Settings } from "./settings.ts";
+import { ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "./settings.ts";
 import { DEFAULT_SETTINGS, type Setting, SETTINGS, type Values, withValues } from "./table.ts";
 import { mayHoldCredentials, tryRead } from "./value_type.ts";
 
 /** Stands for a whole URL: with some services the token is in the host name. */
 export const REDACTED = "<redacted>";
-
-const ROLLOUT_STRATEGY = "reloader.stakater.com/rollout-strategy";
 
 type Json = Record<string, unknown>;
 
@@ -24,11 +22,11 @@ function isSecret({ type }: Setting, value: unknown): boolean {
 
 export function metaInfoData(settings: Settings): Record<string, string> {
   const reroll: Json = {};
-  const reloaderOptions: Json = { rolloutStrategyAnnotation: ROLLOUT_STRATEGY };
+  const reloaderOptions: Json = { rolloutStrategyAnnotation: ROLLOUT_STRATEGY_ANNOTATION };
   const config: Json = {
     annotations: {
       prefix: "reloader.stakater.com",
-      rolloutStrategy: ROLLOUT_STRATEGY,
+      rolloutStrategy: ROLLOUT_STRATEGY_ANNOTATION,
       lastReloadedFrom: "reloader.stakater.com/last-reloaded-from",
     },
     argoRolloutStrategy: "rollout",
@@ -117,3 +115,4 @@ function setPath(root: Json, path: string, value: unknown): void {
 }
 
 export const META_INFO = "reloader-meta-info";
+export const META_INFO_LABEL = "reloader.stakater.com/meta-info";

@@ -19,10 +19,13 @@ export function text(placeholder: string): ValueType<string> {
 
 export const trimmedText = scalar("TEXT", (text) => text.trim());
 
-/** Go's `strconv.ParseBool`. */
+/** The spellings that Go's `strconv.ParseBool` accepts. Reloader reads its booleans with that function. */
+export const TRUE_WORDS = ["1", "t", "T", "true", "TRUE", "True"];
+export const FALSE_WORDS = ["0", "f", "F", "false", "FALSE", "False"];
+
 export const boolean = scalar("", (text) => {
-  if (/^(1|t|T|true|TRUE|True)$/.test(text)) return true;
-  return /^(0|f|F|false|FALSE|False)$/.test(text) ? false : invalid("must be true or false");
+  if (TRUE_WORDS.includes(text)) return true;
+  return FALSE_WORDS.includes(text) ? false : invalid("must be true or false");
 });
 
 /** A string that v1 compares with one word. */

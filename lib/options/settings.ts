@@ -124,3 +124,5 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly kubeconfig: string;
   readonly context: string;
 }
+
+export const ROLLOUT_STRATEGY_ANNOTATION = "reloader.stakater.com/rollout-strategy";

@@ -1,7 +1,7 @@
 /** The strategy `evict`: the template stays as it is, and outdated pods go one at a time through the Eviction API. */
 
 import { failedWith, tolerating } from "../api/errors.ts";
-import { PODS } from "../api/resources.ts";
+import { PODS, REPLICA_SETS, REPLICATION_CONTROLLERS } from "../api/resources.ts";
 import { SelectorError, selectorText } from "../api/selector.ts";
 import type { Api, KubeObject, Resource } from "../api/types.ts";
 import { listAt, objectAt, textAt, textsAt } from "../base/json.ts";
@@ -11,8 +11,8 @@ import { controllerOf, everyObject, isControlledBy } from "./list.ts";
 
 /** What can stand between a workload and its pods. */
 const GO_BETWEENS = new Map<string, Resource>([
-  ["ReplicaSet", { group: "apps", version: "v1", plural: "replicasets" }],
-  ["ReplicationController", { group: "", version: "v1", plural: "replicationcontrollers" }],
+  ["ReplicaSet", REPLICA_SETS],
+  ["ReplicationController", REPLICATION_CONTROLLERS],
 ]);
 
 const UID_PREFIX_LENGTH = 8;
@@ -42,7 +42,7 @@ function readPod(pod: KubeObject): Pod {
 function selectorOf(workload: KubeObject): string | undefined {
   const matchLabels = Object.fromEntries(textsAt(objectAt(workload, "spec", "selector", "matchLabels")));
   try {
-    return selectorText({ matchLabels }) || undefined;
+    return selectorText(matchLabels) || undefined;
   } catch (error) {
     if (error instanceof SelectorError) return undefined;
     throw error;

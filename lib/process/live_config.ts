@@ -1,6 +1,7 @@
 /** Follows reroll's own configuration: the Secret of a name or, failing that, the ConfigMap. */
 
 import { Buffer } from "node:buffer";
+import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { FeedHealth, KubeObject } from "../api/types.ts";
 import type { Report } from "../occurrence.ts";
 import type { Watcher, WatchEvent } from "../watch/events.ts";
@@ -18,8 +19,6 @@ export interface LiveConfigOptions {
   /** Told of the two feeds' health, which is what explains a start that keeps waiting. */
   readonly report?: Report;
 }
-
-const PLURALS = { Secret: "secrets", ConfigMap: "configmaps" };
 
 /**
  * Calls `onData` once it is known what applies, and then whenever that changes, until the signal aborts. Resolves after
@@ -45,7 +44,7 @@ export function followLiveConfig(
   }
 
   const watches = [secret, configMap].map((candidate) => {
-    const resource = { group: "", version: "v1", plural: PLURALS[candidate.kind] };
+    const resource = SOURCE_RESOURCES[candidate.kind];
     let health: FeedHealth | undefined;
     return watcher.watch({ resource, namespace, fieldSelector: `metadata.name=${name}` }, (event) => {
       if (event.type === "health" && event.health !== health) {

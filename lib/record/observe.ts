@@ -38,6 +38,7 @@ export function initState(
     annotation: reading.state,
     readSequence,
     templateGeneration: workload.generation,
+    hasUntriedSources: false,
     finished: false,
     rolling: written?.template === workload.template.digest,
     outgoing: undefined,

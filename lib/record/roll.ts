@@ -53,3 +53,8 @@ export function commit(state: WorkloadState, roll: Roll, view: ClusterView): voi
   if (state.rolling) beginRollout(state);
   markDelivered(state, roll.changes, view);
 }
+
+/** Ends this eviction. If a later roll has begun another one meanwhile, that one goes on. */
+export function finishEviction(state: WorkloadState, eviction: Eviction): void {
+  if (state.eviction === eviction) state.eviction = undefined;
+}

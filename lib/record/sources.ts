@@ -8,6 +8,7 @@ import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
 import { type Cause, NO_SOURCE_ANNOTATIONS, type SourceRef } from "../source/source.ts";
 import { expandedLength } from "../workload/pattern.ts";
 import { adopt, assess, type EntryContext, type PendingChange, type SourceEntry, stampOf, upToDate } from "./entry.ts";
+import { highestVersion } from "./format.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "./state.ts";
 
 /**
@@ -18,13 +19,6 @@ export const MAX_ENTRIES_BY_PATTERN = 1000;
 export const MAX_PATTERN_EFFORT = 20_000_000;
 /** One debt is enough for a roll. The rest is room for what changes while that is under way. */
 const MAX_DEBTS_PAST_LIMIT = 64;
-
-const outOfEffort = new WeakSet<WorkloadState>();
-
-/** The workload's patterns were too costly to be tried on every source of its namespace. */
-export function hasUntriedSources(state: WorkloadState): boolean {
-  return outOfEffort.has(state);
-}
 
 /** "unknown" where the source may be followed but cannot be listed. */
 function contextOf(
@@ -123,8 +117,8 @@ export function syncSources(state: WorkloadState, baseline: Version, view: Clust
       (sources.get(id)?.pending && debtsPastLimit++ < MAX_DEBTS_PAST_LIMIT);
     syncSource(state, ref, baseline, view, policy, !isTried);
   }
-  if (effort > MAX_PATTERN_EFFORT) outOfEffort.add(state);
-  else if (scan) outOfEffort.delete(state);
+  if (effort > MAX_PATTERN_EFFORT) state.hasUntriedSources = true;
+  else if (scan) state.hasUntriedSources = false;
 }
 
 /** A debt, with all that it takes to settle it and to tell of it. */
@@ -186,4 +180,16 @@ export function presumeDelivered(state: WorkloadState, view: ClusterView): boole
     .filter(({ pending }) => view.now() - pending.last.at > LEADER_HAS_ACTED_MS + policy.debounceMs);
   markDelivered(state, actedOn, view);
   return actedOn.length > 0;
+}
+
+/** Applies what the API server said about the entry `asked`, unless the entry has changed during that request. */
+export function applyVerification(
+  { sources }: WorkloadState,
+  id: SourceId,
+  asked: SourceEntry,
+  correction: Partial<SourceEntry>,
+): void {
+  const latest = sources.get(id);
+  const isUnchanged = latest?.ahead && highestVersion(latest) === highestVersion(asked) && latest.from === asked.from;
+  if (isUnchanged) sources.set(id, { ...latest, ...correction });
 }

@@ -33,6 +33,8 @@ export interface WorkloadState {
   annotation: Reading["state"];
   /** When the latest read of the workload began, in the order of all arrivals. */
   readSequence: number;
+  /** The workload's patterns were too costly to try on every source of its namespace. */
+  hasUntriedSources: boolean;
   /** The first generation that had this template. Saving the record raises a Deployment's too. */
   templateGeneration: number;
   /** This template's rollout was seen to finish. */
@@ -58,6 +60,11 @@ export function pendingChanges({ sources }: WorkloadState): [SourceId, PendingCh
 /** Names all that is owed, so that `mode: notify` can tell whether it has said so. */
 export function noticeOf(state: WorkloadState): string {
   return digestOf(...pendingChanges(state).map(([id, { data }]) => `${id} ${data}`).sort());
+}
+
+/** Remembers that the pending changes have been reported under `mode: notify`. */
+export function markNotified(state: WorkloadState): void {
+  state.notice = noticeOf(state);
 }
 
 /** Why the record cannot be stored, whatever the API server would say. */

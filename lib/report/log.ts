@@ -2,7 +2,7 @@
 
 import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
 import type { LogLevel, Settings } from "../options/settings.ts";
-import { Fields, LINE_FORMATS } from "./log_line.ts";
+import { type Fields, LINE_FORMATS } from "./log_line.ts";
 
 export type { Fields };
 

@@ -4,11 +4,10 @@ import { failedWith, tolerating } from "../api/errors.ts";
 import { CONFIG_MAPS } from "../api/resources.ts";
 import type { Api, KubeObject } from "../api/types.ts";
 import { messageOf } from "../base/text.ts";
-import { META_INFO, metaInfoData } from "../options/published.ts";
+import { META_INFO, META_INFO_LABEL, metaInfoData } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "./log.ts";
 
-const LABEL = "reloader.stakater.com/meta-info";
 const LABEL_VALUE = "reloader";
 
 /** Replicas that start together write at the same moment. */
@@ -45,7 +44,7 @@ async function write(api: Api, namespace: string, data: Record<string, string>):
   const metadata = {
     ...stored?.metadata,
     name: META_INFO,
-    labels: { ...stored?.metadata.labels, [LABEL]: LABEL_VALUE },
+    labels: { ...stored?.metadata.labels, [META_INFO_LABEL]: LABEL_VALUE },
   };
   const body = { apiVersion: "v1", kind: "ConfigMap", ...stored, metadata, data };
   await api.request({ ...collection, body, ...stored ? { method: "PUT", name: META_INFO } : { method: "POST" } });
@@ -53,6 +52,6 @@ async function write(api: Api, namespace: string, data: Record<string, string>):
 
 function isCurrent(stored: KubeObject, data: Record<string, string>): boolean {
   const entries = Object.entries(stored.data ?? {});
-  return stored.metadata.labels?.[LABEL] === LABEL_VALUE && entries.length === Object.keys(data).length &&
+  return stored.metadata.labels?.[META_INFO_LABEL] === LABEL_VALUE && entries.length === Object.keys(data).length &&
     entries.every(([key, value]) => data[key] === value);
 }

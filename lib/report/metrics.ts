@@ -1,17 +1,9 @@
 /** Which series each occurrence moves. `series.ts` lists them. */
 
-import type { ObjectReference } from "../api/types.ts";
+import type { FinishedRequest, ObjectReference } from "../api/types.ts";
 import type { Gauges, Occurrence } from "../occurrence.ts";
 import { exposition } from "./prometheus.ts";
 import { controllerSeries, countedSeries, type FeedState, type Outbound, processSeries } from "./series.ts";
-
-export interface FinishedRequest {
-  readonly method: string;
-  readonly host: string;
-  /** The HTTP status, or `<error>` where there was no reply. */
-  readonly code: string;
-  readonly durationMs: number;
-}
 
 export class Metrics {
   readonly #series = countedSeries();
@@ -62,12 +54,14 @@ export class Metrics {
       case "queued":
         return series.queued.increment({});
       case "reconciled": {
-        const { result, queuedMs, durationMs, retry } = occurrence;
+        const { result, queuedMs, durationMs } = occurrence;
         series.reconciles.increment({ result });
         series.reconcileTime.observe({ result }, durationMs);
         series.queueTime.observe({}, queuedMs);
-        if (result === "error") series.errors.increment({ type: "handler_error" });
-        if (retry) series.retries.increment({});
+        if (result === "error") {
+          series.errors.increment({ type: "handler_error" });
+          series.retries.increment({});
+        }
         return;
       }
       case "feedHealth":
@@ -75,12 +69,12 @@ export class Metrics {
     }
   }
 
-  render(): Promise<string> {
-    return Promise.resolve(exposition([
+  render(): string {
+    return exposition([
       ...Object.values(this.#series),
       ...controllerSeries(this.#gauges(), [...this.#feeds.values()]),
       ...processSeries(),
-    ]));
+    ]);
   }
 
   #countRoll({ object, writeMs }: { object: ObjectReference; writeMs: number }, succeeded: boolean): void {

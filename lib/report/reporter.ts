@@ -4,6 +4,7 @@ import type { Api, FeedHealth, ObjectReference } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Occurrence, Report } from "../occurrence.ts";
 import type { Cause } from "../source/source.ts";
+import { detailWithEnd, formatWaitingMessage } from "../waiting_message.ts";
 import { EventRecorder, type Notice } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
@@ -64,7 +65,11 @@ function writeLog(log: Log, occurrence: Occurrence): void {
     case "superseded":
       return log.info("Another writer's rollout delivered the change", about(occurrence));
     case "waiting":
-      return log.info("Waiting", { ...about(occurrence), reason: occurrence.reason, detail: occurrence.detail });
+      return log.info("Waiting", {
+        ...about(occurrence),
+        reason: occurrence.reason,
+        detail: detailWithEnd(occurrence),
+      });
     case "warning":
       return log.warning("Warning", { ...about(occurrence), reason: occurrence.reason, detail: occurrence.message });
     case "note":
@@ -127,7 +132,7 @@ function noticeOf(occurrence: Occurrence): Notice | undefined {
     case "stale":
       return { ...notice("Normal", "Stale", "Needs a restart, which mode notify leaves to you"), distinct: true };
     case "waiting":
-      return notice("Normal", "Waiting", `Roll is waiting (${occurrence.reason})`, occurrence.detail);
+      return notice("Normal", "Waiting", formatWaitingMessage(occurrence));
     case "warning":
       return notice("Warning", occurrence.reason, occurrence.message);
     case "note":

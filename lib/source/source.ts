@@ -101,7 +101,7 @@ export function publishable(source: Source, digest: string): string {
 
 /** A source's change, as far as it may be told: never a value. */
 export interface Cause {
-  readonly kind: "ConfigMap" | "Secret" | "SecretProviderClass";
+  readonly kind: SourceKind;
   readonly namespace: string;
   readonly name: string;
   readonly what: "changed" | "created" | "deleted";

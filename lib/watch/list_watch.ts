@@ -203,7 +203,7 @@ class ListWatch {
   }
 }
 
-function healthAfter(error: Error): FeedHealth {
+export function healthAfter(error: unknown): FeedHealth {
   if (failedWith(error, "forbidden")) return "forbidden";
   return failedWith(error, "not-found") ? "absent" : "failing";
 }

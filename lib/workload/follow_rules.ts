@@ -3,6 +3,7 @@
 import { isDnsSubdomain } from "../api/names.ts";
 import { compact } from "../base/memory.ts";
 import { printable, quote } from "../base/text.ts";
+import { TRUE_WORDS } from "../options/scalars.ts";
 import type { AnnotationNames, Settings } from "../options/settings.ts";
 import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
 import type { Kind } from "./kinds.ts";
@@ -73,8 +74,6 @@ export function choosingKeys(kind: SourceKind, names: AnnotationNames): string[]
   const { named, auto } = keysOf(kind, names);
   return [named, auto, names.autoAnnotation, names.searchAnnotation];
 }
-
-export const TRUE_WORDS = ["1", "t", "T", "true", "TRUE", "True"];
 
 function readList(annotations: Annotations, key: string, problems: string[]): string[] {
   const items = annotations.get(key)?.split(",").map((item) => item.trim()).filter(Boolean) ?? [];

@@ -4,15 +4,14 @@ import type { KubeObject } from "../api/types.ts";
 import { listAt, textAt, textsAt } from "../base/json.ts";
 import { quote } from "../base/text.ts";
 import { parseDuration } from "../options/duration.ts";
-import type { AnnotationNames } from "../options/settings.ts";
+import { FALSE_WORDS, TRUE_WORDS } from "../options/scalars.ts";
+import { type AnnotationNames, ROLLOUT_STRATEGY_ANNOTATION } from "../options/settings.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
-import { type Annotations, type AnnotationSets, choosingKeys, keysOf, TRUE_WORDS } from "./follow_rules.ts";
+import { type Annotations, type AnnotationSets, choosingKeys, keysOf } from "./follow_rules.ts";
 import type { Kind } from "./kinds.ts";
 import { misspelling } from "./misspelling.ts";
 import { MARKER_ANNOTATION } from "./template.ts";
 
-const FALSE_WORDS = ["0", "f", "F", "false", "FALSE", "False"];
-const ROLLOUT_STRATEGY = "reloader.stakater.com/rollout-strategy";
 const MAX_MISTAKES = 10;
 
 interface Vocabulary {
@@ -37,7 +36,7 @@ function vocabularyOf(names: AnnotationNames): Vocabulary {
       ...excludes,
       ...others,
       names.pausedAtAnnotation,
-      ROLLOUT_STRATEGY,
+      ROLLOUT_STRATEGY_ANNOTATION,
       MARKER_ANNOTATION,
     ];
     return { autos, lists, excludes, all };
@@ -84,7 +83,8 @@ function* wrongPlaces(
     }
   }
   for (const key of places.template.keys()) {
-    const onlyOnWorkload = excludes.includes(key) || key === names.pausePeriodAnnotation || key === ROLLOUT_STRATEGY ||
+    const onlyOnWorkload = excludes.includes(key) || key === names.pausePeriodAnnotation ||
+      key === ROLLOUT_STRATEGY_ANNOTATION ||
       key.startsWith("reroll.dev/");
     if (onlyOnWorkload && !places.workload.has(key)) {
       yield `${quote(key)} is not read on a pod template: move it to the workload's own annotations`;
@@ -114,11 +114,13 @@ function* wrongForKind(
   } else if (period !== undefined && parseDuration(period) === undefined) {
     yield `${names.pausePeriodAnnotation} is ${quote(period)}, so rolls do not pause: write a duration such as "5m"`;
   }
-  const strategy = workload.get(ROLLOUT_STRATEGY);
+  const strategy = workload.get(ROLLOUT_STRATEGY_ANNOTATION);
   if (strategy !== undefined && kind.name !== "Rollout") {
-    yield `${ROLLOUT_STRATEGY} works only on an Argo Rollout: remove it`;
+    yield `${ROLLOUT_STRATEGY_ANNOTATION} works only on an Argo Rollout: remove it`;
   } else if (strategy !== undefined && strategy !== "restart" && strategy !== "rollout") {
-    yield `${ROLLOUT_STRATEGY} is ${quote(strategy)}, which is read as "rollout": write "restart" or "rollout"`;
+    yield `${ROLLOUT_STRATEGY_ANNOTATION} is ${
+      quote(strategy)
+    }, which is read as "rollout": write "restart" or "rollout"`;
   }
 
   if (!SOURCE_KINDS.some((source) => choosingKeys(source, names).some((key) => workload.has(key)))) return;
@@ -126,7 +128,7 @@ function* wrongForKind(
   if (hostKind !== undefined && hostKind !== "Deployment" && strategy !== "restart") {
     yield `workloadRef names a ${
       quote(hostKind)
-    }, whose template is not read: name the sources, and set ${ROLLOUT_STRATEGY}: restart`;
+    }, whose template is not read: name the sources, and set ${ROLLOUT_STRATEGY_ANNOTATION}: restart`;
   } else if (hostKind === undefined && listAt(object, ...kind.templatePath, "spec", "containers").length === 0) {
     yield `${kind.templatePath.join(".")} has no containers, so nothing is rolled`;
   }

@@ -5,7 +5,7 @@ import type { Address, KubeObject, ObjectReference } from "../api/types.ts";
 import { dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
-import type { Policy, Settings } from "../options/settings.ts";
+import { type Policy, ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "../options/settings.ts";
 import { type FollowRules, readFollowRules } from "./follow_rules.ts";
 import { type Kind, KINDS } from "./kinds.ts";
 import { findMistakes } from "./mistakes.ts";
@@ -17,7 +17,6 @@ import { readTemplate, type Template } from "./template.ts";
 export const RECORD_ANNOTATION = "reroll.dev/seen";
 export const RUN_SUSPENDED_ANNOTATION = "reroll.dev/run-suspended";
 export const REPLACES_ANNOTATION = "reroll.dev/replaces";
-export const ROLLOUT_STRATEGY_ANNOTATION = "reloader.stakater.com/rollout-strategy";
 
 export interface Argo {
   readonly restart: boolean;

@@ -21,19 +21,11 @@ Deno.test("what Kubernetes refuses is refused", () => {
 });
 
 Deno.test("a workload's selector becomes text", () => {
-  const matchExpressions = [
-    { key: "a", operator: "In", values: ["x", "y"] },
-    { key: "b", operator: "NotIn", values: ["z"] },
-    { key: "c", operator: "Exists" },
-    { key: "d", operator: "DoesNotExist" },
-  ];
-  assert.equal(selectorText({ matchLabels: { app: "web" }, matchExpressions }), "app=web,a in (x,y),b!=z,c,!d");
+  assert.equal(selectorText({ app: "web", tier: "" }), "app=web,tier=");
 });
 
 Deno.test("an invalid structured selector is refused, not widened", () => {
-  assert.throws(() => selectorText({ matchLabels: { a: "b,c" } }), SelectorError);
-  assert.throws(() => selectorText({ matchExpressions: [{ key: "a", operator: "Like" }] }), SelectorError);
-  assert.throws(() => selectorText({ matchExpressions: [{ key: "a", operator: "NotIn" }] }), SelectorError);
+  assert.throws(() => selectorText({ a: "b,c" }), SelectorError);
 });
 
 Deno.test("any selector survives being written and read", () => {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
-import type { ApiRequest } from "../../lib/api/types.ts";
+import type { ApiRequest, FinishedRequest } from "../../lib/api/types.ts";
 import { findCredentials } from "../../lib/kube/auth/credentials.ts";
-import { KubeClient, type KubeClientOptions, type RequestReport } from "../../lib/kube/client.ts";
+import { KubeClient, type KubeClientOptions } from "../../lib/kube/client.ts";
 import { eventually } from "../support/cluster.ts";
 import { createAuthority } from "../support/tls.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
@@ -20,7 +20,7 @@ async function setUp(
 ) {
   const clock = new VirtualClock();
   const seen: { url: URL; headers: Headers; port: number }[] = [];
-  const reports: RequestReport[] = [];
+  const reports: FinishedRequest[] = [];
   const server = serve((request, { remoteAddr }) => {
     const { port } = remoteAddr as Deno.NetAddr;
     seen.push({ url: new URL(request.url), headers: new Headers(request.headers), port });

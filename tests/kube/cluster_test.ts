@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
+import { LEASES } from "../../lib/api/resources.ts";
 import type { ApiRequest } from "../../lib/api/types.ts";
 import { systemClock as clock } from "../../lib/base/clock.ts";
 import { findCredentials } from "../../lib/kube/auth/credentials.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
-import { LEASES, runElection } from "../../lib/kube/lease.ts";
+import { runElection } from "../../lib/kube/lease.ts";
 import { eventually, type Json, startCluster } from "../support/cluster.ts";
 import { createAuthority } from "../support/tls.ts";
 import { folder, kubeconfig } from "./servers.ts";

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { matchSource } from "../../lib/match/follow.ts";
-import { DEFAULT_SETTINGS, parseSettings } from "../../lib/options/parse.ts";
+import { parseSettings } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { readSourceAnnotations, type SourceKind } from "../../lib/source/source.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";

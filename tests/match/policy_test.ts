@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { policyOf } from "../../lib/match/policy.ts";
 import { readPolicyOverrides } from "../../lib/options/overrides.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { type Kind, KINDS } from "../../lib/workload/kinds.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { applyLiveConfig } from "../../lib/options/live.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 
 const BASE = { ...DEFAULT_SETTINGS, debounceMs: 2000, maxRollouts: 3 };
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { DEFAULT_SETTINGS, parseSettings } from "../../lib/options/parse.ts";
-import { ENVIRONMENT_VARIABLES, SETTINGS } from "../../lib/options/table.ts";
+import { parseSettings } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS, ENVIRONMENT_VARIABLES, SETTINGS } from "../../lib/options/table.ts";
 
 type Variables = Record<string, string>;
 

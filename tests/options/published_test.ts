@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import { metaInfoData, REDACTED, settingsFromMetaInfo } from "../../lib/options/published.ts";
 import type { Settings } from "../../lib/options/settings.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 
 const SETTINGS: Settings = {
   ...DEFAULT_SETTINGS,

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { guardsHold, rollRequest, saveRequest } from "../../lib/patch/writes.ts";
 import { AUTO, deployment, type Manifest } from "../record/model.ts";
 

@@ -3,7 +3,7 @@ import { limitsPassed } from "../../lib/controller/warnings.ts";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
 import { initState, observe } from "../../lib/record/observe.ts";
 import { commit, planRoll } from "../../lib/record/roll.ts";
-import { changesOf, hasUntriedSources, syncSource, syncSources } from "../../lib/record/sources.ts";
+import { changesOf, syncSource, syncSources } from "../../lib/record/sources.ts";
 import { pendingChanges } from "../../lib/record/state.ts";
 import { AUTO, deployment, Model } from "./model.ts";
 
@@ -38,7 +38,7 @@ Deno.test("patterns keep 1000 entries, and a change to any other source is still
 
 Deno.test("costly patterns are tried on only some sources, say so, and still catch each change as it happens", () => {
   const { model, names, state, start, change, owed } = following("x{1000}.*,a.*,named", 150, "a".repeat(240));
-  assert.ok(hasUntriedSources(state));
+  assert.ok(state.hasUntriedSources);
   assert.ok(state.sources.has("cm/named") && !state.sources.has(`cm/${names.at(-1)}`));
   change(names.at(-1)!);
   syncSources(state, start, model, true);
@@ -47,7 +47,7 @@ Deno.test("costly patterns are tried on only some sources, say so, and still cat
 
 Deno.test("usual patterns are tried on every source of a large namespace", () => {
   const { state } = following("app-.*,.*-config,billing-[a-z0-9]{10},.*-4999", 5000, "sh.helm.release.v1.billing");
-  assert.deepEqual([hasUntriedSources(state), state.sources.size], [false, 1]);
+  assert.deepEqual([state.hasUntriedSources, state.sources.size], [false, 1]);
 });
 
 Deno.test("a record with more than 200 sources, or 5000 pods from one second, is unreadable", () => {

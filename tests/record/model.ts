@@ -2,8 +2,8 @@
 
 import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import type { Settings } from "../../lib/options/settings.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import type { ClusterView } from "../../lib/record/state.ts";
 import { applyDelete, applyUpdate, type Arrival } from "../../lib/source/history.ts";
 import { sourceId } from "../../lib/source/id.ts";

@@ -6,7 +6,7 @@
 import assert from "node:assert/strict";
 import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
-import { DEFAULT_SETTINGS as settings } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS as settings } from "../../lib/options/table.ts";
 import { decodeRecord } from "../../lib/record/format.ts";
 import { initState } from "../../lib/record/observe.ts";
 import { type ClusterView, pendingChanges, recordText } from "../../lib/record/state.ts";

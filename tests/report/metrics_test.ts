@@ -14,7 +14,7 @@ Deno.test("Reloader's series move with rolls, watch events, queued work and requ
   metrics.count({ ...observed, outcome: "handled", scanned: ["Job", "Job"], matched: ["Job"] });
   metrics.count({ ...observed, outcome: "no_data_change", scanned: [], matched: [] });
   metrics.count({ type: "queued" });
-  metrics.count({ type: "reconciled", result: "error", queuedMs: 3, durationMs: 60_000, retry: true });
+  metrics.count({ type: "reconciled", result: "error", queuedMs: 3, durationMs: 60_000 });
   metrics.onRequest({ method: "GET", host: "api:443", code: "200", durationMs: 5 });
   metrics.onRequest({ method: "GET", host: "api:443", code: "<error>", durationMs: 5 });
   await assertValues(metrics, {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { ApiError } from "../../lib/api/errors.ts";
 import type { Api, ObjectReference } from "../../lib/api/types.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
 import { metaInfoData } from "../../lib/options/published.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { publishMetaInfo } from "../../lib/report/meta_info.ts";
 import { createReporter } from "../../lib/report/reporter.ts";
 import { eventually, type Json, startCluster } from "../support/cluster.ts";

@@ -1,6 +1,6 @@
 /** Plays one history against the real controller on a virtual clock. */
 
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 import type { History, Step } from "./history.ts";
 import { Oracle, SOURCES } from "./oracle.ts";

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import * as fc from "fast-check";
 import { digestOf } from "../../lib/hash/digest.ts";
 import { changedKeys, keepKeys } from "../../lib/hash/keys.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { publishable, readSource } from "../../lib/source/source.ts";
 import { apiObject, type DataKind } from "../record/model.ts";
 

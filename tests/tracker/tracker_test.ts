@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { Api } from "../../lib/api/types.ts";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { pendingChanges } from "../../lib/record/state.ts";
 import { Tracker } from "../../lib/tracker/tracker.ts";
 import type { Emit, Watcher } from "../../lib/watch/events.ts";

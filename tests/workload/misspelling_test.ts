@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { misspelling } from "../../lib/workload/misspelling.ts";
 
 const DOMAIN = "reloader.stakater.com";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { findSourceMistakes } from "../../lib/workload/mistakes.ts";
 import { readWorkload } from "../../lib/workload/workload.ts";

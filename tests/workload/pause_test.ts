@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { DEFAULT_SETTINGS } from "../../lib/options/parse.ts";
+import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { readPause, resumeAt } from "../../lib/workload/pause.ts";
 
 const PERIOD = DEFAULT_SETTINGS.pausePeriodAnnotation;

@@ -5,10 +5,11 @@
 
 import { tolerating } from "../../api/errors.ts";
 import { isNewer, oldest, type Version } from "../../api/resource_version.ts";
-import { POD_STATUSES, SOURCE_RESOURCES } from "../../api/resources.ts";
+import { dataResourceOf } from "../../api/resources.ts";
 import type { Api, ApiRequest } from "../../api/types.ts";
 import type { SourceEntry } from "../../record/entry.ts";
 import { highestVersion } from "../../record/format.ts";
+import { applyVerification } from "../../record/sources.ts";
 import { sourceRef } from "../../source/id.ts";
 import type { SourceRef } from "../../source/source.ts";
 import { SOON, type Step, type StepResult } from "./step.ts";
@@ -21,7 +22,7 @@ async function liveVersion(
 ): Promise<Version> {
   const read = (request: Omit<ApiRequest, "method">) => api.request({ ...request, method: "GET", metadataOnly: true });
   const isClass = kind === "SecretProviderClass";
-  const resource = isClass ? POD_STATUSES : SOURCE_RESOURCES[kind];
+  const resource = dataResourceOf(kind);
   const object = isClass || of === "collection"
     ? undefined
     : await tolerating(read({ resource, namespace, name }), "not-found");
@@ -51,11 +52,7 @@ export async function verify({ api, tracker, state }: Step): Promise<StepResult>
     const ref = sourceRef(id, workload.namespace);
     const feedVersion = ref && tracker.getSource(ref)?.feedVersion;
     if (!ref || !feedVersion) continue;
-    const corrected = await correction(api, ref, entry, feedVersion);
-    const latest = sources.get(id);
-    const isSameQuestion = latest?.ahead && highestVersion(latest) === highestVersion(entry) &&
-      latest.from === entry.from;
-    if (isSameQuestion) sources.set(id, { ...latest, ...corrected });
+    applyVerification(state, id, entry, await correction(api, ref, entry, feedVersion));
   }
   tracker.resync(state);
   return SOON;

@@ -2,10 +2,8 @@
 
 import type { Clock } from "../../base/clock.ts";
 import { readText, UnreadableFile, variable } from "./files_and_env.ts";
-import { Credentials, CredentialsError } from "./identity.ts";
+import { type Credentials, CredentialsError } from "./identity.ts";
 import { inClusterCredentials } from "./in_cluster.ts";
-
-export { type Credentials, CredentialsError };
 
 export interface CredentialsOptions {
   readonly kubeconfig?: string;

@@ -1,11 +1,14 @@
+/** Delivers a change to a Job by deleting the Job and creating it again. */
+
 import type { KubeObject } from "../../api/types.ts";
-import { replaceFromSpare, type Replacement } from "../../patch/job.ts";
+import { createSpare, replaceFromSpare, type Replacement } from "../../patch/job.ts";
 import { referenceOf } from "../../workload/workload.ts";
-import { IN_A_WHILE, SOON, type Step, type StepResult } from "./step.ts";
+import { DONE, IN_A_WHILE, SOON, type Step, type StepResult } from "../steps/step.ts";
+import type { Deliver } from "./delivery.ts";
 
 const HOUR_MS = 3_600_000;
 
-export async function replaceFrom(step: Step, spare: KubeObject): Promise<Replacement> {
+async function replaceFrom(step: Step, spare: KubeObject): Promise<Replacement> {
   const { workload } = step.state;
   const replacement = await replaceFromSpare(
     step.api,
@@ -39,3 +42,16 @@ export async function finishReplacing(step: Step): Promise<StepResult> {
   step.report({ type: "warning", object: referenceOf(workload), reason: "StraySpare", message });
   return { type: "later", inMs: HOUR_MS };
 }
+
+export const byReplacement: Deliver = async ({ step, workload, mark, planRoll, confirm }) => {
+  const roll = planRoll();
+  const live = await step.get(workload);
+  if (!live) return DONE;
+  if (live.metadata.uid !== workload.uid || live.metadata.deletionTimestamp) return step.outdated(workload, live);
+  const spare = await createSpare(step.api, live, mark);
+  step.updateFromReply(workload, spare);
+  const replacement = await replaceFrom(step, spare);
+  if (replacement.outcome === "not-ours") throw new Error(`the Job ${spare.metadata.name} has the name of its spare`);
+  confirm(roll, replacement.outcome === "replaced" ? replacement.job?.metadata.uid : undefined);
+  return DONE;
+};

@@ -1,7 +1,11 @@
+/** Delivers a change by evicting the workload's old pods, one at a time. The pod template stays as it is. */
+
 import { failedWith } from "../../api/errors.ts";
-import { evict, nextToEvict, ownedPods, type Pod } from "../../patch/evict.ts";
+import { evict, nextToEvict, ownedPods, planEviction, type Pod } from "../../patch/evict.ts";
+import { commit, finishEviction } from "../../record/roll.ts";
 import { referenceOf } from "../../workload/workload.ts";
-import { DONE, IN_A_WHILE, SOON, type Step, type StepResult } from "./step.ts";
+import { DONE, IN_A_WHILE, SOON, type Step, type StepResult } from "../steps/step.ts";
+import type { Deliver } from "./delivery.ts";
 
 async function notingRefusal<T>({ report }: Step, request: Promise<T>): Promise<T> {
   try {
@@ -15,7 +19,7 @@ async function notingRefusal<T>({ report }: Step, request: Promise<T>): Promise<
   }
 }
 
-export function podsOf(step: Step): Promise<Pod[]> {
+function podsOf(step: Step): Promise<Pod[]> {
   return notingRefusal(step, ownedPods(step.api, step.state.workload));
 }
 
@@ -26,7 +30,7 @@ export async function evictNext(step: Step): Promise<StepResult> {
   const next = nextToEvict(await podsOf(step), eviction, workload.progress.replicas);
   if (next === "wait") return SOON;
   if (next === "done") {
-    if (state.eviction === eviction) state.eviction = undefined;
+    finishEviction(state, eviction);
     return DONE;
   }
   const refusal = await notingRefusal(step, evict(api, workload.namespace, next));
@@ -36,3 +40,17 @@ export async function evictNext(step: Step): Promise<StepResult> {
   report({ type: "note", object: referenceOf(workload), ...told });
   return refusal ? IN_A_WHILE : SOON;
 }
+
+export const byEviction: Deliver = async ({ step, workload, planRoll, confirm }) => {
+  const roll = planRoll();
+  const eviction = planEviction(await podsOf(step));
+  if (eviction || workload.kind.name !== "custom" || workload.progress.replicas === 0) {
+    confirm({ ...roll, eviction });
+    return DONE;
+  }
+  commit(step.state, roll, step.tracker);
+  const message =
+    "No pod that this workload owns was found, so none was evicted. Use another reroll.dev/reload-strategy.";
+  step.report({ type: "warning", object: referenceOf(workload), reason: "StalePods", message });
+  return DONE;
+};
