@@ -1,6 +1,6 @@
 /** Everything the controller has to tell. `reporter.ts` turns each into log lines, Events and metrics. */
 
-import type { FeedHealth, ObjectReference } from "./api/types.ts";
+import type { FeedHealth, ObjectReference, Resource } from "./api/types.ts";
 import type { Cause } from "./source/source.ts";
 
 export type Occurrence =
@@ -47,7 +47,7 @@ export type Occurrence =
   /** A list made for a change failed, and will be tried again. */
   | { readonly type: "listFailed"; readonly resource: string; readonly namespace: string; readonly error: string }
   /** Logged once for each `right`, however often it occurs. */
-  | { readonly type: "missingRight"; readonly right: string; readonly cost: string }
+  | { readonly type: "missingRight"; readonly right: string; readonly cost: string; readonly resource?: Resource }
   /** A source or a namespace came, was written or went. The first list is not reported. */
   | {
     readonly type: "observed";
