@@ -1,4 +1,4 @@
-/** `kubectl-reroll`: the commands alone. It cannot start a controller. */
+/** The entry point of the kubectl plugin `kubectl-reroll`. It runs the commands, and cannot start a controller. */
 
 import { runCommand } from "./lib/cli/run.ts";
 

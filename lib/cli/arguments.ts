@@ -1,4 +1,4 @@
-/** The command line of the commands, as kubectl's users write it. */
+/** Parses the arguments of `explain`, `status` and `doctor`, which follow kubectl's conventions. */
 
 import { isNamespaceName } from "../api/names.ts";
 import { nearest, quote } from "../base/text.ts";
@@ -11,21 +11,32 @@ import { CommandError } from "./output.ts";
 
 interface Flag extends FlagSpec {
   readonly help: string;
-  /** None where every command takes it. */
-  readonly of?: readonly Command[];
+  /** The commands that take this flag. Undefined if all of them do. */
+  readonly commands?: readonly Command[];
 }
 
 const FLAGS: readonly Flag[] = [
   { name: "namespace", short: "n", help: "The namespace to look at." },
-  { name: "all-namespaces", short: "A", isSwitch: true, of: ["status", "doctor"], help: "Look at every namespace." },
-  { name: "output", short: "o", help: "text or json." },
-  { name: "check", isSwitch: true, of: ["status"], help: "Exit 1 if any workload is stale." },
-  { name: "wait", isSwitch: true, of: ["status"], help: "Wait until none is stale, then exit as --check does." },
-  { name: "timeout", of: ["status"], help: "The longest that --wait waits (default 5m)." },
-  { name: "filename", short: "f", of: ["doctor"], help: "Check this file, or - for standard input. Repeatable." },
-  { name: "controller-namespace", help: "Where the controller runs, if it is not found or there are several." },
-  { name: "context", help: "The kubeconfig's context." },
-  { name: "kubeconfig", help: "The kubeconfig." },
+  {
+    name: "all-namespaces",
+    short: "A",
+    isSwitch: true,
+    commands: ["status", "doctor"],
+    help: "Look at every namespace.",
+  },
+  { name: "output", short: "o", help: "The output format: text or json." },
+  { name: "check", isSwitch: true, commands: ["status"], help: "Exit 1 if any workload is stale." },
+  {
+    name: "wait",
+    isSwitch: true,
+    commands: ["status"],
+    help: "Wait until no workload is stale, then exit as --check does.",
+  },
+  { name: "timeout", commands: ["status"], help: "The longest that --wait waits (default 5m)." },
+  { name: "filename", short: "f", commands: ["doctor"], help: "Check this file, or - for standard input. Repeatable." },
+  { name: "controller-namespace", help: "The controller's namespace, if it is not found or there are several." },
+  { name: "context", help: "The kubeconfig context to use." },
+  { name: "kubeconfig", help: "The path of the kubeconfig file." },
   { name: "help", short: "h", isSwitch: true, help: "Print this text." },
   { name: "version", isSwitch: true, help: "Print the version." },
 ];
@@ -38,14 +49,16 @@ const SYNOPSES: Readonly<Record<Command, readonly string[]>> = {
 
 const DEFAULT_TIMEOUT = "5m";
 
+/** One run of a command, with its flags parsed and validated. */
 export interface Invocation {
   readonly command: Command;
+  /** The arguments after the command's name that are not its flags, such as `deploy/web`. */
   readonly operands: readonly string[];
   readonly namespace: string | undefined;
   readonly allNamespaces: boolean;
   readonly json: boolean;
   readonly check: boolean;
-  /** None without `--wait`. */
+  /** The value of `--timeout`. Undefined without `--wait`. */
   readonly waitMs: number | undefined;
   readonly files: readonly string[];
   readonly controllerNamespace: string | undefined;
@@ -53,15 +66,15 @@ export interface Invocation {
   readonly kubeconfig: string | undefined;
 }
 
-export type Request =
+export type ParsedArguments =
   | { readonly type: "run"; readonly invocation: Invocation }
   | { readonly type: "help"; readonly command: Command | undefined }
   | { readonly type: "version" };
 
-export function parseArguments(args: readonly string[]): Request {
-  const line = tokenize(args, FLAGS);
-  if ("error" in line) throw new CommandError(line.error);
-  const text = (name: string) => line.flags.get(name)?.at(-1) || undefined;
+export function parseArguments(args: readonly string[]): ParsedArguments {
+  const tokens = tokenize(args, FLAGS);
+  if ("error" in tokens) throw new CommandError(tokens.error);
+  const text = (name: string) => tokens.flags.get(name)?.at(-1) || undefined;
   const isOn = (name: string) => {
     const read = tryRead(boolean, [text(name) ?? "false"]);
     if ("problem" in read) throw new CommandError(`--${name} ${read.problem}`);
@@ -73,7 +86,7 @@ export function parseArguments(args: readonly string[]): Request {
     throw new CommandError(`--${name}=${quote(value)} is not the name of a namespace`);
   };
 
-  const [command, ...operands] = line.positionals;
+  const [command, ...operands] = tokens.positionals;
   if (isOn("version") || command === "version") return { type: "version" };
   if (command === undefined || command === "help") return { type: "help", command: operands.find(isCommand) };
   if (!isCommand(command)) {
@@ -81,8 +94,10 @@ export function parseArguments(args: readonly string[]): Request {
     throw new CommandError(`unknown command ${quote(command)}${guess ? `; did you mean ${guess}?` : ""}`);
   }
   if (isOn("help")) return { type: "help", command };
-  const misplaced = FLAGS.find(({ name, of }) => line.flags.has(name) && of && !of.includes(command));
-  if (misplaced) throw new CommandError(`--${misplaced.name} is a flag of ${misplaced.of?.join(" and ")} only`);
+  const misplaced = FLAGS.find(({ name, commands }) =>
+    tokens.flags.has(name) && commands && !commands.includes(command)
+  );
+  if (misplaced) throw new CommandError(`--${misplaced.name} is a flag of ${misplaced.commands?.join(" and ")} only`);
 
   const output = text("output") ?? "text";
   if (output !== "text" && output !== "json") throw new CommandError(`--output=${quote(output)}: write text or json`);
@@ -97,7 +112,7 @@ export function parseArguments(args: readonly string[]): Request {
     json: output === "json",
     check: isOn("check") || isOn("wait"),
     waitMs: isOn("wait") ? timeoutMs : undefined,
-    files: line.flags.get("filename") ?? [],
+    files: tokens.flags.get("filename") ?? [],
     controllerNamespace: namespaceIn("controller-namespace"),
     context: text("context"),
     kubeconfig: text("kubeconfig"),
@@ -106,8 +121,10 @@ export function parseArguments(args: readonly string[]): Request {
 }
 
 export function usage(program: string, command: Command | undefined): string {
-  if (!command) return `Usage: ${program} COMMAND [flags]\n\n${commandList()}\n\nEach has its own --help.`;
-  const flags = FLAGS.filter(({ of }) => of?.includes(command) ?? true).map(({ name, short, help }) =>
+  if (!command) {
+    return `Usage: ${program} COMMAND [flags]\n\n${commandList()}\n\nEach command has its own --help.`;
+  }
+  const flags = FLAGS.filter(({ commands }) => commands?.includes(command) ?? true).map(({ name, short, help }) =>
     `  ${short ? `-${short},` : "   "} --${name.padEnd(22)}${help}`
   );
   return [

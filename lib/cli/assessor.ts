@@ -1,15 +1,15 @@
-/** Puts the controller's own questions to a survey, and words the answers. */
+/** Runs the controller's own matching and decisions on a snapshot, and turns the results into reports for the user. */
 
 import { BEFORE_ALL } from "../api/resource_version.ts";
 import { timestamp } from "../base/clock.ts";
 import { quote, someOf } from "../base/text.ts";
 import { decide, staleReason } from "../decide/decide.ts";
-import type { Plan, Wait } from "../decide/plan.ts";
+import type { Plan } from "../decide/plan.ts";
 import { rolloutOf } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import { kindsWithPatterns, matchSource, namedSources, type Verdict } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
-import type { SourceEntry } from "../record/entry.ts";
+import type { PendingChange, SourceEntry } from "../record/entry.ts";
 import { whyInMemory, type WorkloadState } from "../record/state.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
@@ -22,16 +22,35 @@ import { byName, type FollowerReport, type SourceReport, type WorkloadReport, ty
 import { whySourcesAreOff } from "./scope.ts";
 import type { Snapshot } from "./snapshot.ts";
 
+/** Why the controller keeps a workload's record in memory only, for each result of `whyInMemory`. */
 const IN_MEMORY = {
-  state: "state is memory",
+  state: "its state setting is memory",
   size: "it has too many sources to record",
   newer: "its record is of a newer format",
 } as const;
 
-const NOT_RECORDED = "not recorded";
+/** The most sources that one message names. */
 const MAX_NAMED = 3;
 
-export function standing(
+/** A source's report, with the facts that the commands branch on. `toReport` keeps those out of the JSON. */
+interface AssessedSource extends SourceReport {
+  /** What happened to the source, if the workload has a pending change for it. */
+  readonly change?: PendingChange["what"];
+  /** The state is `unknown` because the workload's record has no entry for the source. */
+  readonly unrecorded?: boolean;
+}
+
+export interface AssessedWorkload extends WorkloadReport {
+  readonly sources: readonly AssessedSource[];
+}
+
+/** The workload as `-o json` prints it. */
+export function toReport(workload: AssessedWorkload): WorkloadReport {
+  const sources = workload.sources.map(({ change: _change, unrecorded: _unrecorded, ...report }) => report);
+  return { ...workload, sources };
+}
+
+export function workloadStatus(
   state: WorkloadStatus["state"],
   reason: string | null,
   detail: string,
@@ -40,8 +59,10 @@ export function standing(
   return { state, reason, detail, until: until === undefined ? null : timestamp(until) };
 }
 
-/** The entry, owing a roll that this process has not seen the cause of. */
-function owing(entry: SourceEntry | undefined, now: number): SourceEntry {
+/**
+ * A copy of the entry with a made-up pending change, so that `decide` says what a roll for that source would wait for.
+ */
+function withPendingChange(entry: SourceEntry | undefined, now: number): SourceEntry {
   const last = { earliest: BEFORE_ALL, latest: BEFORE_ALL, sequence: 0, at: now };
   const pending = {
     what: "changed",
@@ -55,14 +76,18 @@ function owing(entry: SourceEntry | undefined, now: number): SourceEntry {
   return { version: BEFORE_ALL, ...entry, stale: true, pending };
 }
 
-function missingHost({ argo, templateOwner, followRules }: Workload): string[] {
+/** The mistake to report if an Argo Rollout's `workloadRef` names a Deployment that was not found. */
+function workloadRefMistakes({ argo, templateOwner, followRules }: Workload): string[] {
   const ref = argo?.workloadRef;
   return followRules && ref?.kind === "Deployment" && !templateOwner
     ? [`workloadRef names the Deployment ${quote(ref.name)}, which was not found`]
     : [];
 }
 
-/** Valid for as long as the survey does not change. */
+/**
+ * Builds reports from a snapshot. The constructor reads the time and counts the rollouts in progress, so create a new
+ * Assessor once a live snapshot may have changed.
+ */
 export class Assessor {
   readonly #snapshot: Snapshot;
   readonly #tracker: Tracker;
@@ -78,7 +103,8 @@ export class Assessor {
     }
   }
 
-  workload(cached: Workload, events: readonly ControllerEvent[]): WorkloadReport {
+  /** `events` are the controller's Events on this workload, oldest first. */
+  workload(cached: Workload, events: readonly ControllerEvent[]): AssessedWorkload {
     const state = this.#tracker.stateOf(cached.uid);
     const workload = state?.workload ?? cached;
     const { kindName: kind, namespace, name } = workload;
@@ -88,18 +114,23 @@ export class Assessor {
       kind,
       namespace,
       name,
-      ...state && workload.followRules ? this.#standing(state, sources, events) : this.#withoutWishes(workload, events),
+      ...state && workload.followRules
+        ? this.#status(state, sources, events)
+        : this.#statusWithoutRules(workload, events),
       lastRoll: state?.roll ? { at: timestamp(state.roll.at), sources: state.roll.sources } : null,
       sources,
       mistakes: [
         ...workload.mistakes,
-        ...missingHost(workload),
+        ...workloadRefMistakes(workload),
         ...inherited.map((problem) => `on the namespace, ${problem}`),
       ],
     };
   }
 
-  /** None for a workload that has nothing to do with the source. */
+  /**
+   * What a change to the source would do to the workload. Undefined for a spare Job, and for a workload that neither
+   * uses, names nor matches the source.
+   */
   follower(cached: Workload, ref: SourceRef): FollowerReport | undefined {
     const state = this.#tracker.stateOf(cached.uid);
     const workload = state?.workload ?? cached;
@@ -110,42 +141,41 @@ export class Assessor {
     const report = { kind, namespace, name, follows: verdict.follows, why: verdict.reason, reason: null, detail: "" };
     if (!verdict.follows || !state) return report;
 
-    const sources = new Map([[sourceId(ref, namespace), owing(undefined, this.#now)]]);
+    const sources = new Map([[sourceId(ref, namespace), withPendingChange(undefined, this.#now)]]);
     const { wait } = this.#plan({ ...state, sources }, "as of now");
-    const detail = [this.#whichKeys(workload, ref, verdict), wait && this.#told(workload, wait)].filter(Boolean).join(
-      "; ",
-    );
+    const detail = [this.#whichKeys(workload, ref, verdict), wait?.detail].filter(Boolean).join("; ");
     return { ...report, reason: wait?.reason ?? null, detail };
   }
 
-  /** A hold can come from three places, and whoever would lift it must know which. */
-  #told({ overrides, namespace }: Workload, { reason, detail }: Wait): string {
-    const inherited = this.#tracker.cluster.namespaces.get(namespace)?.overrides;
-    if (reason !== "hold" || !(overrides.hold ?? inherited?.hold ?? this.#tracker.settings.hold)) return detail;
-    if (overrides.hold) return "the workload has reroll.dev/hold";
-    return inherited?.hold
-      ? "the namespace has reroll.dev/hold"
-      : "the controller has --hold, or hold in its live configuration";
-  }
-
-  #withoutWishes({ kind, isSpare, uid }: Workload, events: readonly ControllerEvent[]): WorkloadStatus {
+  /** The status of a workload that has no follow rules of its own. */
+  #statusWithoutRules({ kind, isSpare, uid }: Workload, events: readonly ControllerEvent[]): WorkloadStatus {
     if (isSpare) {
       const stray = events.findLast(({ reason }) => reason === "StraySpare");
-      return standing("stale", "replacing", stray?.message ?? "it stands in for a Job that is being run again");
+      return workloadStatus(
+        "stale",
+        "replacing",
+        stray?.message ?? "it is the spare copy of a Job that is being replaced",
+      );
     }
-    const guest = this.#tracker.all().find(({ workload }) =>
+    const rollout = this.#tracker.all().find(({ workload }) =>
       workload.followRules && workload.templateOwner?.uid === uid
     )?.workload;
-    if (guest) {
-      return standing("unfollowed", "not-asked", `it holds the template of the Rollout ${guest.name}: explain that`);
+    if (rollout) {
+      return workloadStatus(
+        "unfollowed",
+        "not-asked",
+        `it holds the pod template of the Rollout ${rollout.name}: run explain on that Rollout`,
+      );
     }
     const { autoAnnotation, autoReloadAll } = this.#tracker.settings;
     const skipped = autoReloadAll && kind.batch ? ", and --auto-reload-all skips Jobs and CronJobs" : "";
     const detail = `no annotation asks to follow anything${skipped}: set ${autoAnnotation}: "true"`;
-    return standing("unfollowed", "not-asked", detail);
+    return workloadStatus("unfollowed", "not-asked", detail);
   }
 
-  /** Every source that the workload uses, names, matches or has a record of. */
+  /**
+   * Every source that the workload's pod template uses, that its annotations name or match, or that its record lists.
+   */
   #candidates(workload: Workload): SourceRef[] {
     const { namespace, template, followRules, uid } = workload;
     const recorded = this.#tracker.stateOf(uid)?.sources.keys() ?? [];
@@ -178,7 +208,7 @@ export class Assessor {
     return matchSource(workload, { ...ref, sourceAnnotations, recorded }, this.#tracker.policyOf(workload), settings);
   }
 
-  #source(workload: Workload, ref: SourceRef): SourceReport {
+  #source(workload: Workload, ref: SourceRef): AssessedSource {
     const { kind, namespace, name } = ref;
     const verdict = this.#verdict(workload, ref);
     const entry = this.#entry(workload, ref);
@@ -187,21 +217,23 @@ export class Assessor {
     );
     const unread = this.#snapshot.whyUnread(ref);
     if (!verdict.follows) {
-      const willing = { ignore: false, match: true, allowedNamespaces: [workload.namespace] };
-      const mayFollow = unread && this.#verdict(workload, ref, willing).follows;
+      // The annotations of an unreadable source are unknown. Ask whether the most permissive ones would be followed.
+      const permissive = { ignore: false, match: true, allowedNamespaces: [workload.namespace] };
+      const mayFollow = unread && this.#verdict(workload, ref, permissive).follows;
       return mayFollow ? report("unknown", unread, "depends on the source's annotations") : report("unfollowed", "");
     }
     if (entry?.pending) {
-      return report("stale", entry.pending.what === "changed" ? "changed" : `was ${entry.pending.what}`);
+      const change = entry.pending.what;
+      return { ...report("stale", change === "changed" ? "changed" : `was ${change}`), change };
     }
-    if (entry?.stale) return report("stale", "the record says so");
+    if (entry?.stale) return report("stale", "the workload's record marks it as stale");
     if (unread) return report("unknown", unread);
-    if (entry?.ahead) return report("unknown", "it changed while it was read");
+    if (entry?.ahead) return report("unknown", "it changed while this command was reading the cluster: try again");
 
     const source = this.#tracker.getSource(ref)?.source;
     if (source && !source.deleted) {
       return entry?.provisional
-        ? report("unknown", NOT_RECORDED)
+        ? { ...report("unknown", "not recorded"), unrecorded: true }
         : report("current", this.#whichKeys(workload, ref, verdict));
     }
     if (kind === "SecretProviderClass") return report("missing", "no pod mounts it");
@@ -212,6 +244,7 @@ export class Assessor {
     );
   }
 
+  /** Describes which of the source's keys can cause a roll. Empty if all of them can. */
   #whichKeys(workload: Workload, { kind, name }: SourceRef, verdict: Verdict): string {
     if (!verdict.follows || !verdict.selection) return "";
     const { compare, ignoreKeys } = this.#tracker.policyOf(workload);
@@ -223,7 +256,10 @@ export class Assessor {
       : `ignore-keys leaves out ${someOf(ignoreKeys, 5, String)}`;
   }
 
-  /** A wait for quiet runs from when the controller saw the change. For one in the past, that cannot be known here. */
+  /**
+   * What the controller would do next. A debounce runs from when the controller saw the change, and a command cannot
+   * know that time for a past change. So for a past change, debouncing and the flap limit are turned off.
+   */
   #plan(state: WorkloadState, changed: "as of now" | "in the past"): Plan {
     const policy = this.#tracker.policyOf(state.workload);
     return decide({
@@ -237,82 +273,93 @@ export class Assessor {
     });
   }
 
-  #standing(
+  #status(
     state: WorkloadState,
-    sources: readonly SourceReport[],
+    sources: readonly AssessedSource[],
     events: readonly ControllerEvent[],
   ): WorkloadStatus {
     const { workload } = state;
-    if (workload.terminating) return standing("unfollowed", "terminating", "it is being deleted");
+    if (workload.terminating) return workloadStatus("unfollowed", "terminating", "it is being deleted");
     const rollout = rolloutOf(state, this.#tracker.settings, this.#now);
-    const found = this.#stale(state, events) ?? this.#unknown(state, sources, events);
+    const found = this.#staleStatus(state, events) ?? this.#unknownStatus(state, sources, events);
     if (found) return found;
-    if (rollout.state === "failed") return standing("failed", null, "the rollout has failed or timed out");
+    if (rollout.state === "failed") return workloadStatus("failed", null, "the rollout has failed or timed out");
     const { pause } = state.workload;
     if (pause?.ours) {
-      return standing(
+      return workloadStatus(
         "rolling",
         null,
         "its pods are replaced once its pause-period is over",
         resumeAt(pause) || undefined,
       );
     }
-    if (rollout.state === "progressing") return standing("rolling", null, "its pods are being replaced");
+    if (rollout.state === "progressing") return workloadStatus("rolling", null, "its pods are being replaced");
     return sources.some(({ state }) => state !== "unfollowed")
-      ? standing("current", null, "")
-      : standing("unfollowed", "no-sources", "its annotations select no source");
+      ? workloadStatus("current", null, "")
+      : workloadStatus("unfollowed", "no-sources", "its annotations select no source");
   }
 
-  #stale(state: WorkloadState, events: readonly ControllerEvent[]): WorkloadStatus | undefined {
-    // The record can tell of a debt to a source that we may not read.
+  #staleStatus(state: WorkloadState, events: readonly ControllerEvent[]): WorkloadStatus | undefined {
+    // The record can mark a source as stale that the user may not read. Such an entry has no pending change, so
+    // `decide` would overlook it.
     const entries = state.sources.entries().map(([id, entry]) =>
-      [id, entry.stale && !entry.pending && !entry.ahead ? owing(entry, this.#now) : entry] as const
+      [id, entry.stale && !entry.pending && !entry.ahead ? withPendingChange(entry, this.#now) : entry] as const
     );
     const plan = this.#plan({ ...state, sources: new Map(entries) }, "in the past");
     const reason = staleReason(state, plan, rolloutOf(state, this.#tracker.settings, this.#now));
     if (!reason) return undefined;
-    if (plan.wait) return standing("stale", reason, this.#told(state.workload, plan.wait), plan.wait.until);
-    if (reason === "due") return reportedWait(events, state.roll?.at ?? 0, this.#now) ?? this.#due(state);
+    if (plan.wait) return workloadStatus("stale", reason, plan.wait.detail, plan.wait.until);
+    if (reason === "due") return reportedWait(events, state.roll?.at ?? 0, this.#now) ?? this.#dueStatus(state);
     const evict = "set reroll.dev/reload-strategy: evict";
     const detail = reason === "evicting"
       ? "its outdated pods are being evicted"
       : reason === "reverted"
-      ? `another writer took the roll back before it finished: restart it, or ${evict}`
+      ? `another writer reverted the roll before it finished: restart the workload, or ${evict}`
       : state.workload.progress.paused
       ? "it was rolled, but is paused: resume it"
       : `it was rolled, but its update strategy replaces no pods: delete them, or ${evict}`;
-    return standing("stale", reason, detail);
+    return workloadStatus("stale", reason, detail);
   }
 
-  #due({ workload }: WorkloadState): WorkloadStatus {
+  #dueStatus({ workload }: WorkloadState): WorkloadStatus {
     const { debounceMs } = this.#tracker.policyOf(workload);
-    const quiet = debounceMs > 0
-      ? ` after ${formatDuration(debounceMs)} of quiet, which only the controller times`
-      : "";
-    return standing("stale", "due", `a roll is due${quiet}; if this lasts, check that the controller runs`);
+    const debounce = debounceMs > 0 ? ` once its sources have not changed for ${formatDuration(debounceMs)}` : "";
+    return workloadStatus(
+      "stale",
+      "due",
+      `a roll is due${debounce}; if it does not happen, check that the controller is running`,
+    );
   }
 
-  #unknown(
+  #unknownStatus(
     state: WorkloadState,
-    sources: readonly SourceReport[],
+    sources: readonly AssessedSource[],
     events: readonly ControllerEvent[],
   ): WorkloadStatus | undefined {
     const { workload } = state;
     const unknown = sources.filter(({ state }) => state === "unknown");
     const ids = someOf(unknown, MAX_NAMED, ({ kind, name }) => `${kind} ${name}`);
-    if (unknown.some(({ detail }) => detail === NOT_RECORDED)) {
+    if (unknown.some(({ unrecorded }) => unrecorded)) {
       const inMemory = whyInMemory(state, this.#tracker.policyOf(workload));
       const why = inMemory
         ? IN_MEMORY[inMemory]
         : events.findLast(({ reason }) => reason === "RecordInMemory")?.message;
       return why
-        ? standing("unknown", "in-memory", `only the controller knows what its pods got: ${why}`)
-        : standing("unknown", "unrecorded", `the controller has not recorded ${ids} for it yet`);
+        ? workloadStatus(
+          "unknown",
+          "in-memory",
+          `its record is only in the controller's memory, so it cannot be compared here: ${why}`,
+        )
+        : workloadStatus("unknown", "unrecorded", `the controller has not recorded ${ids} for it yet`);
     }
-    if (unknown[0]) return standing("unknown", "unreadable", `${ids} could not be compared: ${unknown[0].detail}`);
+    if (unknown[0]) {
+      return workloadStatus("unknown", "unreadable", `${ids} could not be compared: ${unknown[0].detail}`);
+    }
     const unread = kindsWithPatterns(workload).map((kind) => this.#snapshot.whyUnread({ ...workload, kind })).find(
       Boolean,
     );
-    return unread ? standing("unknown", "unreadable", `its patterns could not be tried: ${unread}`) : undefined;
+    return unread
+      ? workloadStatus("unknown", "unreadable", `the sources that match its patterns could not be found: ${unread}`)
+      : undefined;
   }
 }

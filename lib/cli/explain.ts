@@ -1,4 +1,4 @@
-/** `explain KIND/NAME` */
+/** The `explain` command: why a workload is or is not rolled, or which workloads a change to a source would roll. */
 
 import { failedWith } from "../api/errors.ts";
 import { timestamp } from "../base/clock.ts";
@@ -8,17 +8,19 @@ import type { SourceKind, SourceRef } from "../source/source.ts";
 import type { Kind } from "../workload/kinds.ts";
 import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
-import { Assessor, standing } from "./assessor.ts";
+import { type AssessedWorkload, Assessor, toReport, workloadStatus } from "./assessor.ts";
 import { type ControllerEvent, eventsOf } from "./events.ts";
-import { type Coverage, coverageOf, findInstallations, whyOut } from "./installation.ts";
-import { CommandError, type CommandResult, EXIT, type Line } from "./output.ts";
-import { byName, type FollowerReport, nameOf, toned, type WorkloadReport } from "./reports.ts";
+import { type Coverage, coverageOf, findInstallations, whyExcluded } from "./installation.ts";
+import { CommandError, type CommandResult, EXIT, type OutputLine } from "./output.ts";
+import { byName, type FollowerReport, nameOf, styled } from "./reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 
 const MAX_EVENTS = 5;
+
+type Answer = Pick<CommandResult, "json" | "lines">;
 
 export async function explain(session: Session, invocation: Invocation): Promise<CommandResult> {
   const installations = await findInstallations(session, invocation.controllerNamespace);
@@ -33,8 +35,6 @@ export async function explain(session: Session, invocation: Invocation): Promise
   return { ...answer, exit: EXIT.ok, notes: [...session.notes] };
 }
 
-type Answer = Pick<CommandResult, "json" | "lines">;
-
 async function explainWorkload(session: Session, coverage: Coverage, kind: Kind, name: string): Promise<Answer> {
   const { namespace } = session;
   const { installation } = coverage;
@@ -45,11 +45,13 @@ async function explainWorkload(session: Session, coverage: Coverage, kind: Kind,
       throw new CommandError(`${kind.resource.plural} ${quote(name)} not found in the namespace ${namespace}`);
     },
   );
-  const excluded = coverage.whyOut ?? whyKindIsOff(settings, kind) ??
-    (isRunOfCronJob(kind, object) ? "a CronJob's Job is never run again: annotate the CronJob" : undefined);
+  const excluded = coverage.whyExcluded ?? whyKindIsOff(settings, kind) ??
+    (isRunOfCronJob(kind, object)
+      ? "reroll never reruns a Job that belongs to a CronJob: annotate the CronJob"
+      : undefined);
   if (excluded) {
     const { kindName, mistakes } = readWorkload(kind, object, settings);
-    const state = standing("unfollowed", "out-of-scope", excluded);
+    const state = workloadStatus("unfollowed", "out-of-scope", excluded);
     return workloadAnswer({ kind: kindName, namespace, name, ...state, lastRoll: null, sources: [], mistakes }, []);
   }
 
@@ -65,25 +67,26 @@ async function explainWorkload(session: Session, coverage: Coverage, kind: Kind,
   return workloadAnswer(new Assessor(snapshot).workload(workload, own), events);
 }
 
-function section(title: string, lines: readonly Line[]): Line[] {
+function section(title: string, lines: readonly OutputLine[]): OutputLine[] {
   return lines.length === 0 ? [] : ["", `${title}:`, ...lines];
 }
 
-function workloadAnswer(workload: WorkloadReport, events: readonly ControllerEvent[]): Answer {
+function workloadAnswer(workload: AssessedWorkload, events: readonly ControllerEvent[]): Answer {
   const { state, reason, detail, until, lastRoll, sources, mistakes, namespace } = workload;
   const idOf = (source: SourceRef) => sourceId(source, namespace);
-  const lines: Line[] = [
-    [{ text: nameOf(workload), tone: "strong" }],
+  const lines: OutputLine[] = [
+    [{ text: nameOf(workload), style: "bold" }],
     "",
-    ["State:", toned(state)],
+    ["State:", styled(state)],
     ...detail ? [["Why:", state === "stale" ? `${detail} (${reason})` : detail]] : [],
     ...until ? [["Until:", until]] : [],
     ["Last roll:", lastRoll ? `${lastRoll.at}, for ${lastRoll.sources.join(", ")}` : "none recorded"],
     ...section(
       "Sources",
-      sources.flatMap((source): Line[] => [
-        [`  ${idOf(source)}`, toned(source.state), source.why],
-        ...source.detail && source.detail !== "changed" ? [["", "", source.detail]] : [],
+      sources.flatMap((source): OutputLine[] => [
+        [`  ${idOf(source)}`, styled(source.state), source.why],
+        // For a plain change, the detail would add nothing to the state `stale`.
+        ...source.detail && source.change !== "changed" ? [["", "", source.detail]] : [],
       ]),
     ),
     ...section("Mistakes", [
@@ -96,29 +99,34 @@ function workloadAnswer(workload: WorkloadReport, events: readonly ControllerEve
         .map(({ at, reason, message }) => [`  ${timestamp(at)}`, reason, message]),
     ),
   ];
-  return { json: { workloads: [workload] }, lines };
+  return { json: { workloads: [toReport(workload)] }, lines };
 }
 
 async function explainSource(session: Session, coverage: Coverage, kind: SourceKind, name: string): Promise<Answer> {
   const { installation } = coverage;
   const { settings } = installation;
   const ref = { kind, namespace: session.namespace, name };
-  const excluded = coverage.whyOut ?? whySourcesAreOff(settings, kind);
+  const excluded = coverage.whyExcluded ?? whySourcesAreOff(settings, kind);
   if (excluded) return sourceAnswer(ref, excluded, [], []);
 
   using stack = new DisposableStack();
   const take = async (namespaces: string[]) => stack.use(await Snapshot.take(session, installation, { namespaces }));
   let snapshot = await take([ref.namespace]);
   const source = snapshot.tracker.getSource(ref)?.source;
-  const guests = [];
-  for (const guest of settings.wave ? source?.sourceAnnotations.allowedNamespaces.filter(Boolean) ?? [] : []) {
-    if (guest !== ref.namespace && !await whyOut(session, installation, guest)) guests.push(guest);
+  // Under --wave, workloads in the namespaces that the source allows can follow it too, so read those as well.
+  const allowed = [];
+  for (const namespace of settings.wave ? source?.sourceAnnotations.allowedNamespaces.filter(Boolean) ?? [] : []) {
+    if (namespace !== ref.namespace && !await whyExcluded(session, installation, namespace)) allowed.push(namespace);
   }
-  if (guests.length > 0) snapshot = await take([ref.namespace, ...guests]);
+  if (allowed.length > 0) snapshot = await take([ref.namespace, ...allowed]);
 
   for (const gap of snapshot.workloadGaps()) session.notes.add(`Workloads may be missing: ${gap}.`);
   const unread = snapshot.whyUnread(ref);
-  if (unread) session.notes.add(`Its own annotations, and patterns that match it, were not looked at: ${unread}.`);
+  if (unread) {
+    session.notes.add(
+      `The source's annotations, and workloads that follow it by a pattern, were not checked: ${unread}.`,
+    );
+  }
   const selector = settings.resourceLabelSelector;
   const absence = kind === "SecretProviderClass"
     ? "no pod mounts it"
@@ -136,14 +144,14 @@ function sourceAnswer(
   followers: FollowerReport[],
 ): Answer {
   const rows = (follows: boolean) =>
-    followers.filter((follower) => follower.follows === follows).flatMap((follower): Line[] => [
+    followers.filter((follower) => follower.follows === follows).flatMap((follower): OutputLine[] => [
       [`  ${nameOf(follower)}`, follower.why],
       ...follower.detail
         ? [["", follower.reason ? `${follower.detail} (waits: ${follower.reason})` : follower.detail]]
         : [],
     ]);
-  const lines: Line[] = [
-    [{ text: nameOf(ref), tone: "strong" }],
+  const lines: OutputLine[] = [
+    [{ text: nameOf(ref), style: "bold" }],
     ...detail ? ["", `Not seen by the controller: ${detail}`] : [],
     ...rows(true).length > 0 ? section("A change would roll", rows(true)) : ["", "A change would roll nothing."],
     ...section("It would not roll", rows(false)),

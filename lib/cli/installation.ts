@@ -1,4 +1,4 @@
-/** Which controllers a cluster has, and their settings, from their meta-info. */
+/** Finds a cluster's controllers and their settings, from the meta-info ConfigMap that each controller publishes. */
 
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
@@ -7,18 +7,25 @@ import { META_INFO, META_INFO_LABEL, settingsFromMetaInfo } from "../options/pub
 import type { Settings } from "../options/settings.ts";
 import { DEFAULT_SETTINGS } from "../options/table.ts";
 import { CommandError } from "./output.ts";
-import { whyNamespaceIsOut } from "./scope.ts";
+import { whyNamespaceIsExcluded } from "./scope.ts";
 import type { Session } from "./session.ts";
 
+/** A controller that is installed in the cluster, and the settings that it runs with. */
 export interface Installation {
   readonly product: "reroll" | "Reloader";
-  /** None where no controller was found, and the defaults are assumed. */
+  /** The controller's own namespace. Undefined only in `DEFAULT_INSTALLATION`. */
   readonly namespace: string | undefined;
   readonly settings: Settings;
 }
 
-export const ASSUMED: Installation = { product: "reroll", namespace: undefined, settings: DEFAULT_SETTINGS };
+/** What the commands assume when they find no controller. */
+export const DEFAULT_INSTALLATION: Installation = {
+  product: "reroll",
+  namespace: undefined,
+  settings: DEFAULT_SETTINGS,
+};
 
+/** Where to look for the meta-info ConfigMap if the user may not list ConfigMaps in all namespaces. */
 const USUAL_NAMESPACES = ["reroll", "reloader"];
 
 function installationOf(object: KubeObject | undefined): Installation | undefined {
@@ -27,66 +34,91 @@ function installationOf(object: KubeObject | undefined): Installation | undefine
   return settings && { product: data.reroll ? "reroll" : "Reloader", namespace: object?.metadata.namespace, settings };
 }
 
-/** reroll before Reloader, and one for named namespaces before one for all. */
+/** The sort key: reroll comes before Reloader, and a controller with `--namespaces` before a cluster-wide one. */
 function rank({ product, settings }: Installation): number {
   return (product === "reroll" ? 0 : 2) + (settings.namespaces.length > 0 ? 0 : 1);
 }
 
-export async function publishedInstallations(session: Session, only: string | undefined): Promise<Installation[]> {
+/** Every controller with a meta-info ConfigMap that the user may read, or just the one in `controllerNamespace`. */
+export async function publishedInstallations(
+  session: Session,
+  controllerNamespace: string | undefined,
+): Promise<Installation[]> {
   const resource = SOURCE_RESOURCES.ConfigMap;
   const lookIn = (namespaces: readonly string[]) =>
     Promise.all(
       [...new Set(namespaces)].map((namespace) =>
-        session.peek({ resource, namespace, name: META_INFO }).then(installationOf)
+        session.tryGet({ resource, namespace, name: META_INFO }).then(installationOf)
       ),
     );
-  const found = only
-    ? await lookIn([only])
+  const found = controllerNamespace
+    ? await lookIn([controllerNamespace])
     : await session.list({ resource, labelSelector: META_INFO_LABEL }, installationOf) ??
       await lookIn([session.namespace, ...USUAL_NAMESPACES]);
   return found.filter((installation) => installation !== undefined).sort((a, b) => rank(a) - rank(b));
 }
 
-/** Never empty. Reloader's settings count only where there is no reroll. */
-export async function findInstallations(session: Session, only: string | undefined): Promise<Installation[]> {
-  const found = await publishedInstallations(session, only);
-  const ours = found.filter(({ product }) => product === "reroll");
-  if (ours.length > 0) return ours;
+/**
+ * The controllers whose settings a command should use: those of reroll, or else those of Reloader, or else
+ * `DEFAULT_INSTALLATION`. The result is never empty.
+ */
+export async function findInstallations(
+  session: Session,
+  controllerNamespace: string | undefined,
+): Promise<Installation[]> {
+  const found = await publishedInstallations(session, controllerNamespace);
+  const rerolls = found.filter(({ product }) => product === "reroll");
+  if (rerolls.length > 0) return rerolls;
   if (found[0]) {
-    session.notes.add(`The settings are those of Reloader in ${found[0].namespace}. No reroll was found.`);
+    session.notes.add(`No reroll was found, so the settings of the Reloader in ${found[0].namespace} are used.`);
     return found;
   }
-  if (only) throw new CommandError(`the ConfigMap ${only}/${META_INFO} is not there, or you may not read it`);
+  if (controllerNamespace) {
+    throw new CommandError(`the ConfigMap ${controllerNamespace}/${META_INFO} does not exist, or you may not read it`);
+  }
   session.notes.add(
     `No ${META_INFO} ConfigMap was found that you may read, so the default settings are assumed. ` +
       "Name the controller's namespace with --controller-namespace.",
   );
-  return [ASSUMED];
+  return [DEFAULT_INSTALLATION];
 }
 
+/** The controller that is responsible for a namespace. If no controller acts there, the first one that was found. */
 export interface Coverage {
   readonly installation: Installation;
-  /** Why it does not act on the namespace, if none does. */
-  readonly whyOut: string | undefined;
+  /** Why `installation` does not act on the namespace. Undefined if it does. */
+  readonly whyExcluded: string | undefined;
 }
 
-export async function whyOut(session: Session, { settings }: Installation, name: string): Promise<string | undefined> {
+/** Why the controller rolls nothing in the namespace `name`. Undefined if it acts there. */
+export async function whyExcluded(
+  session: Session,
+  { settings }: Installation,
+  name: string,
+): Promise<string | undefined> {
   const labels = settings.namespaceSelector ? await session.labelsOf(name) : {};
-  if (!labels) session.notes.add(`The namespace ${name} cannot be read, and is taken to match --namespace-selector.`);
-  return whyNamespaceIsOut(settings, name, labels);
+  if (!labels) {
+    session.notes.add(`The namespace ${name} cannot be read, so it is assumed to match --namespace-selector.`);
+  }
+  return whyNamespaceIsExcluded(settings, name, labels);
 }
 
 export async function coverageOf(session: Session, all: readonly Installation[], namespace: string): Promise<Coverage> {
   const coverages = await Promise.all(
-    all.map(async (installation) => ({ installation, whyOut: await whyOut(session, installation, namespace) })),
+    all.map(async (installation) => ({
+      installation,
+      whyExcluded: await whyExcluded(session, installation, namespace),
+    })),
   );
-  const covering = coverages.filter(({ whyOut }) => !whyOut);
+  const covering = coverages.filter(({ whyExcluded }) => !whyExcluded);
   if (covering.length > 1) {
-    const homes = covering.map(({ installation }) => installation.namespace);
+    const namespaces = covering.map(({ installation }) => installation.namespace);
     session.notes.add(
-      `The controllers in ${homes.join(" and ")} each cover ${namespace}. This answer is for the one in ${homes[0]}: ` +
+      `The controllers in ${namespaces.join(" and ")} each cover ${namespace}. This answer is for the one in ${
+        namespaces[0]
+      }: ` +
         "choose with --controller-namespace.",
     );
   }
-  return covering[0] ?? coverages[0] ?? { installation: ASSUMED, whyOut: undefined };
+  return covering[0] ?? coverages[0] ?? { installation: DEFAULT_INSTALLATION, whyExcluded: undefined };
 }

@@ -1,8 +1,41 @@
-/** The one way from a command to the terminal, so that nothing a user wrote can steer it. */
+/**
+ * A command's result, and how it is rendered as text or JSON. Names and annotations come from the cluster's users, so
+ * control characters are escaped here to keep them from reaching the terminal.
+ */
 
+import { styleText } from "node:util";
 import { printable } from "../base/text.ts";
 
-const COLOURS: Readonly<Record<Tone, number>> = { good: 32, bad: 31, wary: 33, strong: 1 };
+/** The exit codes of the commands. */
+export const EXIT = {
+  ok: 0,
+  /** A workload is stale, or `doctor` found a problem. */
+  found: 1,
+  /** The command itself could not run. */
+  error: 2,
+  /** The command found nothing wrong, but could not check everything. */
+  incomplete: 3,
+} as const;
+
+/** A failure whose message is written for the user. The command prints it and exits with `EXIT.error`. */
+export class CommandError extends Error {
+  override readonly name = "CommandError";
+}
+
+export type Style = "red" | "green" | "yellow" | "bold";
+/** One cell of a table. Its text is not yet escaped: `renderText` does that. */
+export type Cell = string | { readonly text: string; readonly style: Style };
+/** A plain line of text, or a row of cells. Consecutive rows are aligned as one table. */
+export type OutputLine = string | readonly Cell[];
+
+/** What a command returns. `json` is printed under `-o json`, and `lines` otherwise. */
+export interface CommandResult {
+  readonly exit: number;
+  readonly json: object;
+  readonly lines: readonly OutputLine[];
+  /** What the command had to assume or leave out. Notes go to stderr, or into the JSON under `-o json`. */
+  readonly notes: readonly string[];
+}
 
 const textOf = (cell: Cell): string => printable(typeof cell === "string" ? cell : cell.text);
 
@@ -15,12 +48,14 @@ function table(rows: readonly (readonly Cell[])[], colour: boolean): string[] {
     row.map((cell, column) => {
       const text = textOf(cell);
       const padding = " ".repeat(Math.max(0, (widths[column] ?? 0) - text.length));
-      return (colour && typeof cell !== "string" ? `\x1b[${COLOURS[cell.tone]}m${text}\x1b[0m` : text) + padding;
+      if (!colour || typeof cell === "string") return text + padding;
+      // The caller has already decided on colour, so `styleText` must not check stdout again.
+      return styleText(cell.style, text, { validateStream: false }) + padding;
     }).join("  ").trimEnd()
   );
 }
 
-export function renderText(lines: readonly Line[], colour: boolean): string {
+export function renderText(lines: readonly OutputLine[], colour: boolean): string {
   const blocks: string[][] = [];
   let rows: (readonly Cell[])[] = [];
   for (const line of lines) {
@@ -33,42 +68,11 @@ export function renderText(lines: readonly Line[], colour: boolean): string {
   return [...blocks, table(rows, colour)].flat().join("\n");
 }
 
-/** What `printable` writes are JSON's own escapes, so the value is unchanged. */
+/** `printable` uses JSON's own escape sequences, so the output still parses to the same value. */
 export function renderJson(value: object): string {
   return JSON.stringify(value, null, 2).split("\n").map(printable).join("\n");
 }
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
-}
-
-/** How a command ends. */
-
-export const EXIT = {
-  ok: 0,
-  /** Something is stale, or wrong. */
-  found: 1,
-  /** The command itself could not run. */
-  error: 2,
-  /** Nothing was found, but not everything could be looked at. */
-  incomplete: 3,
-} as const;
-
-/** Its message is all that the user needs. */
-export class CommandError extends Error {
-  override readonly name = "CommandError";
-}
-
-export type Tone = "good" | "bad" | "wary" | "strong";
-/** Text as it came, from anyone. It is made printable on its way out. */
-export type Cell = string | { readonly text: string; readonly tone: Tone };
-/** A line, or a row. Rows that follow each other are aligned as a table. */
-export type Line = string | readonly Cell[];
-
-export interface CommandResult {
-  readonly exit: number;
-  readonly json: object;
-  readonly lines: readonly Line[];
-  /** What the answer assumes or leaves out. */
-  readonly notes: readonly string[];
 }

@@ -1,7 +1,7 @@
-/** What `-o json` prints. Users' scripts read it, so a field is never renamed or given a new meaning. */
+/** The types that `-o json` prints. Users' scripts read them, so never rename a field or change its meaning. */
 
 import type { SourceRef } from "../source/source.ts";
-import type { Cell, Tone } from "./output.ts";
+import type { Cell, Style } from "./output.ts";
 
 export interface ObjectName {
   readonly kind: string;
@@ -9,41 +9,47 @@ export interface ObjectName {
   readonly name: string;
 }
 
+/** One source that a workload uses or names, and whether the workload's pods have its current data. */
 export interface SourceReport extends SourceRef {
   readonly state: "current" | "stale" | "missing" | "unknown" | "unfollowed";
-  /** Why it is or is not followed. */
+  /** Why the workload does or does not follow the source. */
   readonly why: string;
   readonly detail: string;
   readonly mistakes: readonly string[];
 }
 
+/** Whether a workload's pods have the current data of its sources, and if not, why. */
 export interface WorkloadStatus {
   readonly state: "current" | "rolling" | "failed" | "stale" | "unknown" | "unfollowed";
-  /** A word for why it is stale, unknown or unfollowed. */
+  /** A code for why the workload is stale, unknown or unfollowed, such as `hold`. `detail` says it in words. */
   readonly reason: string | null;
   readonly detail: string;
+  /** When the roll's wait or the workload's pause-period ends, if that is known. */
   readonly until: string | null;
 }
 
+/** What `status` and `explain` report about one workload. */
 export interface WorkloadReport extends ObjectName, WorkloadStatus {
   readonly lastRoll: { readonly at: string; readonly sources: readonly string[] } | null;
   readonly sources: readonly SourceReport[];
   readonly mistakes: readonly string[];
 }
 
+/** What a change to the source that `explain` was asked about would do to one workload. */
 export interface FollowerReport extends ObjectName {
   readonly follows: boolean;
   readonly why: string;
-  /** What its roll would wait for. */
+  /** What the workload's roll would wait for, such as `hold`. Null if it would not wait, or not roll. */
   readonly reason: string | null;
   readonly detail: string;
 }
 
+/** One line of `doctor`'s report: a problem, a note, or a check that could not be made. */
 export interface Finding {
   readonly level: "problem" | "note" | "unchecked";
   readonly check: "controller" | "rights" | "api" | "rival" | "annotation" | "migration";
   readonly object: ObjectName | null;
-  /** `FILE:LINE`, under `doctor -f`. */
+  /** Where the object starts, as `FILE:LINE`. Null except under `doctor -f`. */
   readonly at: string | null;
   readonly message: string;
 }
@@ -65,18 +71,19 @@ export function byName(a: ObjectName, b: ObjectName): number {
   return a.namespace.localeCompare(b.namespace) || a.kind.localeCompare(b.kind) || a.name.localeCompare(b.name);
 }
 
-const TONES: Readonly<Record<string, Tone>> = {
-  current: "good",
-  rolling: "good",
-  stale: "bad",
-  failed: "bad",
-  problem: "bad",
-  missing: "wary",
-  unknown: "wary",
-  unchecked: "wary",
+const STYLES: Readonly<Record<string, Style>> = {
+  current: "green",
+  rolling: "green",
+  stale: "red",
+  failed: "red",
+  problem: "red",
+  missing: "yellow",
+  unknown: "yellow",
+  unchecked: "yellow",
 };
 
-export function toned(word: string): Cell {
-  const tone = TONES[word];
-  return tone ? { text: word, tone } : word;
+/** A state or a finding's level as a table cell, in its colour if it has one. */
+export function styled(word: string): Cell {
+  const style = STYLES[word];
+  return style ? { text: word, style } : word;
 }

@@ -1,4 +1,7 @@
-/** What a controller's settings leave out, and by which flag. */
+/**
+ * Explains which flag makes a controller ignore a namespace, a kind of workload or a kind of source. Each function
+ * returns undefined if the controller does not ignore it.
+ */
 
 import { matchesSelector, parseSelector } from "../api/selector.ts";
 import { dataKindsInForce } from "../cache/scope.ts";
@@ -8,8 +11,12 @@ import { type Kind, KINDS } from "../workload/kinds.ts";
 
 export type Labels = Readonly<Record<string, string>>;
 
-/** A namespace whose labels are not known is taken to match the selector. */
-export function whyNamespaceIsOut(settings: Settings, name: string, labels: Labels | undefined): string | undefined {
+/** If `labels` is undefined, the namespace is assumed to match `--namespace-selector`. */
+export function whyNamespaceIsExcluded(
+  settings: Settings,
+  name: string,
+  labels: Labels | undefined,
+): string | undefined {
   const { namespaces, namespacesToIgnore, namespaceSelector } = settings;
   if (namespaces.length > 0 && !namespaces.includes(name)) {
     return `the namespace ${name} is not among the controller's --namespaces=${namespaces}`;
@@ -30,7 +37,9 @@ export function whyKindIsOff(settings: Settings, kind: Kind): string | undefined
 }
 
 export function whySourcesAreOff(settings: Settings, kind: SourceKind): string | undefined {
-  if (kind === "SecretProviderClass") return settings.csi ? undefined : "the controller lacks --enable-csi-integration";
+  if (kind === "SecretProviderClass") {
+    return settings.csi ? undefined : "the controller runs without --enable-csi-integration";
+  }
   return dataKindsInForce(settings).includes(kind)
     ? undefined
     : `${kind}s are in the controller's --resources-to-ignore`;

@@ -1,5 +1,3 @@
-/** A command's connection to the cluster, which cannot write. */
-
 import { failedWith, tolerating } from "../api/errors.ts";
 import { NAMESPACES } from "../api/resources.ts";
 import type { Address, Api, KubeObject, StreamingApi } from "../api/types.ts";
@@ -14,12 +12,14 @@ import type { Labels } from "./scope.ts";
 
 const ACCESS_REVIEWS = { group: "authorization.k8s.io", version: "v1", plural: "subjectaccessreviews" };
 
+/** A command's connection to the cluster, with the user's credentials. Its client `api` refuses to write. */
 export class Session implements Disposable {
   readonly api: StreamingApi;
-  /** That of `-n`, or else of the context. */
+  /** The namespace given with `-n`, or else that of the kubeconfig's context. */
   readonly namespace: string;
-  /** Each is told once, beside the answer. */
+  /** What the command had to assume or leave out. Each note is printed once, with the result. */
   readonly notes = new Set<string>();
+  /** A second client that may POST. It is used only for SubjectAccessReviews. */
   readonly #reviewer: Api;
   readonly #clients: readonly KubeClient[];
   readonly #labels = new Map<string, Promise<Labels | undefined>>();
@@ -38,12 +38,15 @@ export class Session implements Disposable {
     return new Session(client(true), client(false), invocation.namespace ?? (credentials.namespace || "default"));
   }
 
-  /** None where it is not there, or may not be read. */
-  peek(address: Address): Promise<KubeObject | undefined> {
+  /** Reads one object. Undefined if it does not exist, or if the user may not read it. */
+  tryGet(address: Address): Promise<KubeObject | undefined> {
     return tolerating(this.api.request({ ...address, method: "GET" }), "not-found", "forbidden");
   }
 
-  /** What `read` keeps of each object. None where listing is forbidden; a resource that is not served has no objects. */
+  /**
+   * Lists the objects and maps each with `read`. Undefined if the user may not list them, and empty if the API server
+   * does not serve the resource.
+   */
   async list<T>(target: Target, read: (object: KubeObject) => T): Promise<T[] | undefined> {
     const items: T[] = [];
     let thrown: unknown;
@@ -58,14 +61,18 @@ export class Session implements Disposable {
     return items;
   }
 
+  /** A namespace's labels, read once for each command. Undefined if the namespace is missing or may not be read. */
   labelsOf(name: string): Promise<Labels | undefined> {
     return this.#labels.getOrInsertComputed(name, async () => {
-      const namespace = await this.peek({ resource: NAMESPACES, name });
+      const namespace = await this.tryGet({ resource: NAMESPACES, name });
       return namespace && (namespace.metadata.labels ?? {});
     });
   }
 
-  /** The one POST: a question, of which the server stores nothing. None where we may not ask it. */
+  /**
+   * Creates a SubjectAccessReview. This is the only POST that a command sends, and the API server stores nothing for
+   * it. Undefined if the user may not create one.
+   */
   async isAllowed(spec: object): Promise<boolean | undefined> {
     const request = { method: "POST", resource: ACCESS_REVIEWS, body: { spec } } as const;
     const review = await tolerating(this.#reviewer.request<{ status?: { allowed?: boolean } }>(request), "forbidden");

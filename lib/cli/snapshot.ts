@@ -1,5 +1,3 @@
-/** The controller's own caches and knowledge, filled from the cluster as a standby would fill them. */
-
 import { dataResourceOf, NAMESPACES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { sleep, systemClock } from "../base/clock.ts";
@@ -14,15 +12,15 @@ import type { Emit, Target, Watcher } from "../watch/events.ts";
 import { createWatcher, healthAfter } from "../watch/list_watch.ts";
 import { kindsInForce } from "../workload/kinds.ts";
 import { findSourceMistakes } from "../workload/mistakes.ts";
-import { type Installation, whyOut } from "./installation.ts";
+import { type Installation, whyExcluded } from "./installation.ts";
 import { CommandError } from "./output.ts";
 import type { Session } from "./session.ts";
 
 const SYNC_POLL_MS = 10;
-/** For someone who may list but not watch. */
+/** How often a live snapshot lists a resource again if the user may list it but not watch it. */
 const RELIST_MS = 2000;
 
-/** Lists once and then says nothing, which also needs no right to watch. */
+/** A replacement for `watch` that lists once and emits nothing more, so the user needs no right to watch. */
 function listingOnce(watcher: Watcher): Watcher["watch"] {
   return (target, emit, signal) =>
     watcher.list(target, emit, signal).catch((error) => {
@@ -32,36 +30,41 @@ function listingOnce(watcher: Watcher): Watcher["watch"] {
 }
 
 export interface SnapshotOptions {
-  /** None for the controller's whole scope. */
+  /** The namespaces to read. Undefined for all that the controller acts on. */
   readonly namespaces?: readonly string[] | undefined;
-  /** Keeps watching. */
+  /** Keep the snapshot current with watches after the first lists. */
   readonly live?: boolean;
-  /** Gives up on the first lists. */
+  /** Aborting this signal stops the wait for the first lists, and `Snapshot.take` then throws. */
   readonly signal?: AbortSignal | undefined;
 }
 
+/**
+ * The cluster as the controller would see it. A snapshot runs the controller's own caches and tracker with the user's
+ * credentials and, like a standby replica, writes nothing. It also keeps track of what could not be read.
+ */
 export class Snapshot implements Disposable {
   readonly tracker: Tracker;
   readonly #stop = new AbortController();
   readonly #forbidden = new Set<Target>();
+  /** The error message of each feed that is failing for a reason other than a missing right. */
   readonly #failing = new Map<Target, string>();
   readonly #sourceMistakes = new Map<string, readonly string[]>();
   #failure: string | undefined;
 
   private constructor(session: Session, settings: Settings, live: boolean) {
-    const real = createWatcher(session.api, systemClock, {
+    const apiWatcher = createWatcher(session.api, systemClock, {
       unwatchableRelistMs: RELIST_MS,
       onEmitError: (error) => this.#failure ??= messageOf(error),
     });
-    const watch = live ? real.watch : listingOnce(real);
+    const watch = live ? apiWatcher.watch : listingOnce(apiWatcher);
     const watcher: Watcher = {
-      ...real,
-      watch: (target, emit, signal) => watch(target, this.#tap(target, emit), signal),
+      ...apiWatcher,
+      watch: (target, emit, signal) => watch(target, this.#intercept(target, emit), signal),
     };
     const report = (occurrence: Occurrence) => {
       if (occurrence.type === "listFailed") this.#failure ??= occurrence.error;
       if (occurrence.type === "missingRight" && /^\w+ namespace/.test(occurrence.right)) {
-        session.notes.add(`You may not ${occurrence.right}, so here ${occurrence.cost}.`);
+        session.notes.add(`You may not ${occurrence.right}, so in this answer ${occurrence.cost}.`);
       }
     };
     const parts = { api: session.api, watcher, clock: systemClock, report, settings, signal: this.#stop.signal };
@@ -69,41 +72,46 @@ export class Snapshot implements Disposable {
     void this.tracker.cluster.run();
   }
 
-  /** Resolves once everything has been listed, and with it each namespace that a workload takes a source from. */
+  /**
+   * Resolves once every resource has been listed. If a workload names a source in another namespace that the controller
+   * acts on, that namespace is read too.
+   */
   static async take(session: Session, installation: Installation, options: SnapshotOptions): Promise<Snapshot> {
     const { namespaces, live = false, signal } = options;
     const narrowed = namespaces && { namespaces, namespacesToIgnore: [], namespaceSelector: "" };
     const snapshot = new Snapshot(session, { ...installation.settings, ...narrowed }, live);
-    await snapshot.#synced(signal);
+    await snapshot.#waitUntilSynced(signal);
     if (!namespaces) return snapshot;
 
-    const homes = snapshot.tracker.all().flatMap(({ workload }) => namedSources(workload)).map((ref) => ref.namespace);
-    const foreign = [];
-    for (const name of new Set(homes).difference(new Set(namespaces))) {
-      if (!await whyOut(session, installation, name)) foreign.push(name);
+    const sourceNamespaces = snapshot.tracker.all().flatMap(({ workload }) => namedSources(workload)).map((ref) =>
+      ref.namespace
+    );
+    const additional = [];
+    for (const name of new Set(sourceNamespaces).difference(new Set(namespaces))) {
+      if (!await whyExcluded(session, installation, name)) additional.push(name);
     }
-    if (foreign.length === 0) return snapshot;
+    if (additional.length === 0) return snapshot;
     snapshot[Symbol.dispose]();
-    return Snapshot.take(session, installation, { ...options, namespaces: [...namespaces, ...foreign] });
+    return Snapshot.take(session, installation, { ...options, namespaces: [...namespaces, ...additional] });
   }
 
-  /** Why the sources of this kind and namespace are not known, if they are not. */
+  /** Why the sources of this kind in this namespace could not be listed. Undefined if they were listed. */
   whyUnread({ kind, namespace }: Omit<SourceRef, "name">): string | undefined {
     const resource = dataResourceOf(kind);
     return this.#gaps((target) => target.resource === resource && (target.namespace ?? namespace) === namespace)[0];
   }
 
-  /** Each reason that workloads may be missing from the answer. */
+  /** One message for each forbidden or failed list that may leave workloads out of the snapshot. */
   workloadGaps(namespace?: string, plurals?: readonly string[]): string[] {
-    const { settings } = this.tracker;
-    const wanted = plurals ?? kindsInForce(settings).map(({ resource }) => resource.plural);
-    return this.#gaps(({ resource, namespace: listed }) =>
-      resource === NAMESPACES
-        ? settings.namespaceSelector !== ""
-        : wanted.includes(resource.plural) && (!namespace || !listed || listed === namespace)
-    );
+    return this.#gaps((target) => this.#affectsWorkloads(target, namespace, plurals));
   }
 
+  /** True if workloads may be missing because the user may not list a resource across all namespaces. */
+  get forbiddenClusterWide(): boolean {
+    return this.#forbidden.values().some((target) => target.namespace === undefined && this.#affectsWorkloads(target));
+  }
+
+  /** The mistakes in a source's own annotations. */
   mistakesOf(source: SourceRef): readonly string[] {
     return this.#sourceMistakes.get(sourceId(source)) ?? [];
   }
@@ -112,16 +120,26 @@ export class Snapshot implements Disposable {
     this.#stop.abort();
   }
 
-  #gaps(concerns: (target: Target) => boolean): string[] {
+  /** Whether finding the workloads in `namespace`, of the resources `plurals`, needs this list. Both default to all. */
+  #affectsWorkloads(target: Target, namespace?: string, plurals?: readonly string[]): boolean {
+    const { settings } = this.tracker;
+    if (target.resource === NAMESPACES) return settings.namespaceSelector !== "";
+    const wanted = plurals ?? kindsInForce(settings).map(({ resource }) => resource.plural);
+    return wanted.includes(target.resource.plural) &&
+      (!namespace || !target.namespace || target.namespace === namespace);
+  }
+
+  #gaps(isRelevant: (target: Target) => boolean): string[] {
     const label = ({ resource, namespace }: Target) => `${resource.plural} in ${namespace ?? "all namespaces"}`;
     return [
-      ...this.#forbidden.values().filter(concerns).map((target) => `you may not list ${label(target)}`),
-      ...this.#failing.entries().filter(([target]) => concerns(target))
+      ...this.#forbidden.values().filter(isRelevant).map((target) => `you may not list ${label(target)}`),
+      ...this.#failing.entries().filter(([target]) => isRelevant(target))
         .map(([target, error]) => `${label(target)} cannot be read (${error})`),
     ].sort();
   }
 
-  #tap(target: Target, emit: Emit): Emit {
+  /** Wraps `emit` to record the feed's failures and its sources' annotation mistakes, which the caches drop. */
+  #intercept(target: Target, emit: Emit): Emit {
     return (event) => {
       if (event.type === "health" || event.type === "listEnded") {
         this.#forbidden.delete(target);
@@ -142,12 +160,15 @@ export class Snapshot implements Disposable {
     }
   }
 
-  /** With a signal, failures are tried again until it aborts. Without one, the first that blocks the answer ends it. */
-  async #synced(signal: AbortSignal | undefined): Promise<void> {
+  /**
+   * Waits for the first lists. With a signal, it waits through failures until the signal aborts. Without one, it throws
+   * at the first failure that would keep the caches from syncing.
+   */
+  async #waitUntilSynced(signal: AbortSignal | undefined): Promise<void> {
     const { cluster, settings } = this.tracker;
     const scopes = settings.namespaces.length > 0 ? settings.namespaces : [""];
-    const isIn = (namespace: string) => cluster.sourcesSynced(namespace) && cluster.namespaces.isRead(namespace);
-    while (!(cluster.workloadsSynced() && scopes.every(isIn) && this.tracker.isCaughtUp)) {
+    const isSynced = (namespace: string) => cluster.sourcesSynced(namespace) && cluster.namespaces.isRead(namespace);
+    while (!(cluster.workloadsSynced() && scopes.every(isSynced) && this.tracker.isCaughtUp)) {
       const failure = this.#failure ?? this.#failing.entries().find(([{ resource }]) => resource.group === "")?.[1];
       if (signal ? signal.aborted : failure) {
         this[Symbol.dispose]();

@@ -1,4 +1,4 @@
-/** `status`, with `--check` and `--wait`. */
+/** The `status` command: one line for each workload, and an exit code for `--check` and `--wait`. */
 
 import { tolerating } from "../api/errors.ts";
 import { NAMESPACES, resourceName } from "../api/resources.ts";
@@ -8,26 +8,28 @@ import { KINDS } from "../workload/kinds.ts";
 import { isSpareOf } from "../workload/spare.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
-import { Assessor } from "./assessor.ts";
+import { Assessor, toReport } from "./assessor.ts";
 import { type ControllerEvent, eventsOf } from "./events.ts";
 import { coverageOf, findInstallations, type Installation } from "./installation.ts";
-import { CommandError, type CommandResult, counted, EXIT, type Line } from "./output.ts";
-import { byName, toned, type WorkloadReport } from "./reports.ts";
+import { CommandError, type CommandResult, counted, EXIT, type OutputLine } from "./output.ts";
+import { byName, styled, type WorkloadReport } from "./reports.ts";
 import { whyKindIsOff } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 
-/** The watches keep the caches current. This is only how often they are looked at. */
-const LOOK_EVERY_MS = 250;
-/** Events are listed, not watched. */
-const EVENTS_FRESH_MS = 5000;
+/** How often `--wait` assesses the workloads again. It reads the caches, which the watches keep current. */
+const POLL_INTERVAL_MS = 250;
+/** Events are not watched. `--wait` lists a namespace's Events again once its copy is older than this. */
+const EVENTS_MAX_AGE_MS = 5000;
 
-/** Some workloads, as one controller sees them. */
-interface View {
+type TakeSnapshot = (installation: Installation, namespaces?: string[]) => Promise<Snapshot>;
+
+/** The workloads to report on from one snapshot, which was taken with one controller's settings. */
+interface WorkloadView {
   readonly snapshot: Snapshot;
   workloads(): Workload[] | Promise<Workload[]>;
-  /** Each reason that some may be missing. */
+  /** One message for each forbidden or failed list that may leave workloads out. */
   gaps(): string[];
 }
 
@@ -43,11 +45,11 @@ export async function status(session: Session, invocation: Invocation): Promise<
   const views = allNamespaces
     ? await viewsOfCluster(session, installations, take)
     : [await viewOfNamespace(session, installations, operands, take)];
-  const look = statusReader(session, views, operands.length > 0);
-  let workloads = await look();
-  while (deadline && !deadline.aborted && workloads.some(isPending)) {
-    await sleep(systemClock, LOOK_EVERY_MS, deadline);
-    workloads = await look();
+  const readStatus = statusReader(session, views, operands.length > 0);
+  let workloads = await readStatus();
+  while (deadline && !deadline.aborted && workloads.some(mustWaitFor)) {
+    await sleep(systemClock, POLL_INTERVAL_MS, deadline);
+    workloads = await readStatus();
   }
 
   const gaps = [...new Set(views.flatMap((view) => view.gaps()))];
@@ -55,23 +57,28 @@ export async function status(session: Session, invocation: Invocation): Promise<
   const notes = [...session.notes, ...gaps.map((gap) => `Workloads may be missing: ${gap}.`)];
   if (count("unknown") > 0) notes.push(`${counted(count("unknown"), "workload")} could not be compared.`);
   const seen = (await Promise.all(views.map((view) => view.workloads()))).flat();
-  const mistaken = new Set(seen.filter(({ mistakes }) => mistakes.length > 0).map(({ uid }) => uid)).size;
-  if (mistaken > 0) notes.push(`doctor lists the annotation mistakes of ${counted(mistaken, "workload")}.`);
-  if (deadline && workloads.some(isPending)) notes.push("Gave up waiting at --timeout.");
-  const verdict = count("stale") > 0 ? EXIT.found : count("unknown") + gaps.length > 0 ? EXIT.incomplete : EXIT.ok;
+  const withMistakes = new Set(seen.filter(({ mistakes }) => mistakes.length > 0).map(({ uid }) => uid)).size;
+  if (withMistakes > 0) {
+    notes.push(`Run doctor to see the annotation mistakes on ${counted(withMistakes, "workload")}.`);
+  }
+  if (deadline && workloads.some(mustWaitFor)) {
+    notes.push("--timeout passed while a workload was still stale or unrecorded.");
+  }
+  const checkExit = count("stale") > 0 ? EXIT.found : count("unknown") + gaps.length > 0 ? EXIT.incomplete : EXIT.ok;
   const where = allNamespaces ? "any namespace" : session.namespace;
   const lines = workloads.length > 0
     ? tableOf(workloads, allNamespaces)
     : [`No workload ${gaps.length > 0 ? "that could be read " : ""}follows a source in ${where}.`];
-  return { exit: invocation.check ? verdict : EXIT.ok, json: { workloads }, lines, notes };
+  return { exit: invocation.check ? checkExit : EXIT.ok, json: { workloads }, lines, notes };
 }
 
-/** One without a record may be owed a roll that only the controller knows of, and its record will tell. */
-function isPending({ state, reason }: WorkloadReport): boolean {
+/**
+ * Whether `--wait` keeps waiting for this workload. A workload without a record may have a pending change that only the
+ * controller knows of, so `--wait` also waits for the record to be saved.
+ */
+function mustWaitFor({ state, reason }: WorkloadReport): boolean {
   return state === "stale" || reason === "unrecorded";
 }
-
-type Take = (installation: Installation, namespaces?: string[]) => Promise<Snapshot>;
 
 function workloadsOf(snapshot: Snapshot, namespace?: string): Workload[] {
   return [...snapshot.tracker.cluster.workloads(namespace).map(({ workload }) => workload)];
@@ -81,12 +88,12 @@ async function viewOfNamespace(
   session: Session,
   installations: readonly Installation[],
   operands: readonly string[],
-  take: Take,
-): Promise<View> {
+  take: TakeSnapshot,
+): Promise<WorkloadView> {
   const { namespace } = session;
-  const { installation, whyOut } = await coverageOf(session, installations, namespace);
-  if (whyOut) throw new CommandError(whyOut);
-  // A misspelt namespace has no stale workloads either.
+  const { installation, whyExcluded } = await coverageOf(session, installations, namespace);
+  if (whyExcluded) throw new CommandError(whyExcluded);
+  // Fail if the namespace does not exist. A misspelt name would otherwise have no stale workloads and pass --check.
   await tolerating(session.api.request({ method: "GET", resource: NAMESPACES, name: namespace }), "forbidden");
   const targets = parseTargets(operands, installation.settings).map((target) => {
     if (target.type === "source") throw new CommandError(`status takes workloads: use explain for a ${target.kind}`);
@@ -105,7 +112,7 @@ async function viewOfNamespace(
   const named = targets.map(({ kind: { resource }, name }) => () => {
     const found = workloadsOf(snapshot, namespace)
       .find((workload) => workload.name === name && resourceName(workload.kind.resource) === resourceName(resource));
-    // While a Job is replaced, it is gone or going, and its spare tells how things stand.
+    // While the controller replaces a Job, the Job is terminating or gone. Its spare is reported in its place.
     const spare = resource === KINDS.Job.resource && (!found || found.terminating) &&
       workloadsOf(snapshot, namespace).find((other) => other.isSpare && isSpareOf(other.name, name));
     const present = spare || found;
@@ -121,8 +128,12 @@ async function viewOfNamespace(
   };
 }
 
-async function viewsOfCluster(session: Session, installations: readonly Installation[], take: Take): Promise<View[]> {
-  const views: View[] = [];
+async function viewsOfCluster(
+  session: Session,
+  installations: readonly Installation[],
+  take: TakeSnapshot,
+): Promise<WorkloadView[]> {
+  const views: WorkloadView[] = [];
   for (const installation of installations) {
     const snapshot = await take(installation);
     const workloads = async () => {
@@ -136,18 +147,26 @@ async function viewsOfCluster(session: Session, installations: readonly Installa
     };
     views.push({ snapshot, workloads, gaps: () => snapshot.workloadGaps() });
   }
-  // Someone who may not list the whole cluster still gets their own namespace.
-  const isShutOut = views.some((view) => view.gaps().some((gap) => gap.endsWith("all namespaces")));
-  if (isShutOut && !(await coverageOf(session, installations, session.namespace)).whyOut) {
+  // A user who may not list workloads in all namespaces still gets those of the current namespace.
+  const isForbidden = views.some((view) => view.snapshot.forbiddenClusterWide);
+  if (isForbidden && !(await coverageOf(session, installations, session.namespace)).whyExcluded) {
     views.push(await viewOfNamespace(session, installations, [], take));
   }
   return views;
 }
 
-function statusReader(session: Session, views: readonly View[], showsAll: boolean): () => Promise<WorkloadReport[]> {
+/**
+ * Returns a function that reports the current status of the views' workloads. Workloads that follow no source are left
+ * out, unless `includeUnfollowed` is set.
+ */
+function statusReader(
+  session: Session,
+  views: readonly WorkloadView[],
+  includeUnfollowed: boolean,
+): () => Promise<WorkloadReport[]> {
   const events = new Map<string, { at: number; byUid: Map<string, ControllerEvent[]> }>();
   async function eventsOn({ namespace, uid }: Workload): Promise<ControllerEvent[]> {
-    if (systemClock.monotonic() - (events.get(namespace)?.at ?? -Infinity) > EVENTS_FRESH_MS) {
+    if (systemClock.monotonic() - (events.get(namespace)?.at ?? -Infinity) > EVENTS_MAX_AGE_MS) {
       const byUid = Map.groupBy(await eventsOf(session, namespace), (event) => event.uid);
       events.set(namespace, { at: systemClock.monotonic(), byUid });
     }
@@ -158,23 +177,24 @@ function statusReader(session: Session, views: readonly View[], showsAll: boolea
     for (const { snapshot, workloads } of views) {
       const found = await workloads();
       const assessor = new Assessor(snapshot);
-      for (const workload of found.filter(({ followRules, isSpare }) => followRules || isSpare || showsAll)) {
+      for (const workload of found.filter(({ followRules, isSpare }) => followRules || isSpare || includeUnfollowed)) {
         let report = assessor.workload(workload, []);
+        // Listing Events costs a request, so do it only for the reasons that an Event can explain further.
         if (["due", "unrecorded", "replacing"].includes(report.reason ?? "")) {
           report = assessor.workload(workload, await eventsOn(workload));
         }
-        if (showsAll || report.state !== "unfollowed") reports.set(workload.uid, report);
+        if (includeUnfollowed || report.state !== "unfollowed") reports.set(workload.uid, toReport(report));
       }
     }
     return [...reports.values()].sort(byName);
   };
 }
 
-function tableOf(workloads: readonly WorkloadReport[], withNamespaces: boolean): Line[] {
+function tableOf(workloads: readonly WorkloadReport[], withNamespaces: boolean): OutputLine[] {
   const rows = workloads.map(({ kind, namespace, name, state, reason, detail, until, lastRoll, sources }) => [
     namespace,
     `${kind.toLowerCase()}/${name}`,
-    toned(state),
+    styled(state),
     String(sources.filter((source) => source.state !== "unfollowed").length),
     lastRoll?.at ?? "-",
     `${reason ? `${reason}: ` : ""}${detail}${until ? `, until ${until}` : ""}`,

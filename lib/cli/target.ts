@@ -1,4 +1,4 @@
-/** `deploy/web`, in every spelling that kubectl takes. */
+/** Parses an operand such as `deploy/web`, in each spelling that kubectl accepts. */
 
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { Resource } from "../api/types.ts";
@@ -8,7 +8,8 @@ import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
 import { type Kind, KINDS, kindsInForce } from "../workload/kinds.ts";
 import { CommandError } from "./output.ts";
 
-export type Target =
+/** A workload or source that the user named on the command line. */
+export type NamedTarget =
   | { readonly type: "workload"; readonly kind: Kind; readonly name: string }
   | { readonly type: "source"; readonly kind: SourceKind; readonly name: string };
 
@@ -23,7 +24,7 @@ const SHORT_NAMES: Readonly<Record<string, string>> = {
   spc: "secretproviderclasses",
 };
 
-/** Also the kinds that the settings turn off, so that this can be the answer. */
+/** Every kind of workload, including those that the settings turn off, so that a command can say that one is off. */
 export function everyKind(settings: Settings): Kind[] {
   return [...new Set([...kindsInForce(settings), ...Object.values(KINDS)])];
 }
@@ -34,24 +35,24 @@ function spellings({ group, version, plural }: Resource): string[] {
   return [plural, ...singulars, ...shorts].flatMap((word) => [word, `${word}.${group}`, `${word}.${version}.${group}`]);
 }
 
-function targetOf(kindText: string, name: string, settings: Settings): Target {
-  const candidates: [string[], Target][] = [
+function targetOf(kindText: string, name: string, settings: Settings): NamedTarget {
+  const candidates: [string[], NamedTarget][] = [
     ...SOURCE_KINDS.map((
       kind,
-    ): [string[], Target] => [spellings(SOURCE_RESOURCES[kind]), { type: "source", kind, name }]),
+    ): [string[], NamedTarget] => [spellings(SOURCE_RESOURCES[kind]), { type: "source", kind, name }]),
     ...everyKind(settings).map((
       kind,
-    ): [string[], Target] => [spellings(kind.resource), { type: "workload", kind, name }]),
+    ): [string[], NamedTarget] => [spellings(kind.resource), { type: "workload", kind, name }]),
   ];
   const found = candidates.find(([words]) => words.includes(kindText.toLowerCase()));
   if (found) return found[1];
   const guess = nearest(kindText, candidates.flatMap(([words]) => words));
   const advice = guess ? `did you mean ${guess}?` : "a custom kind needs the controller's --workload-kind";
-  throw new CommandError(`${quote(kindText)} is no kind of workload or source that the controller knows; ${advice}`);
+  throw new CommandError(`${quote(kindText)} is not a kind of workload or source that the controller knows; ${advice}`);
 }
 
-/** Either `KIND/NAME...` or `KIND NAME...`. */
-export function parseTargets(operands: readonly string[], settings: Settings): Target[] {
+/** Accepts both of kubectl's forms: `KIND/NAME...` and `KIND NAME...`. */
+export function parseTargets(operands: readonly string[], settings: Settings): NamedTarget[] {
   const [first = "", ...rest] = operands;
   const written = rest.length > 0 && !first.includes("/") ? rest.map((name) => `${first}/${name}`) : operands;
   return written.map((text) => {

@@ -36,10 +36,10 @@ Deno.test("a workload is found under each of kubectl's spellings", () => {
   assert.throws(() => parseTargets(["deplyo/web"], DEFAULT_SETTINGS), /did you mean deploy/);
 });
 
-Deno.test("colour does not move a column, and users' text cannot steer the terminal", () => {
-  const lines = [[{ text: "stale", tone: "bad" }, "a\x1b[2J"], ["current", "b"], "c\nd"] as const;
+Deno.test("colour does not move a column, and control characters are escaped", () => {
+  const lines = [[{ text: "stale", style: "red" }, "a\x1b[2J"], ["current", "b"], "c\nd"] as const;
   assert.equal(renderText(lines, false), "stale    a\\u001b[2J\ncurrent  b\nc\\nd");
-  assert.equal(renderText(lines, true), "\x1b[31mstale\x1b[0m    a\\u001b[2J\ncurrent  b\nc\\nd");
+  assert.equal(renderText(lines, true), "\x1b[31mstale\x1b[39m    a\\u001b[2J\ncurrent  b\nc\\nd");
 
   const value = { text: "\u009b\u202e\u{e0041}" };
   assert.match(renderJson(value), /^[ -~\n]+$/);

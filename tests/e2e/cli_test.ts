@@ -48,7 +48,7 @@ Deno.test("the commands", async (t) => {
   }
   const states = (items: Json[]) =>
     Object.fromEntries(items.map(({ name, state, reason }) => [name, reason ? `${state} ${reason}` : state]));
-  const told = ({ findings }: Json) =>
+  const findingLines = ({ findings }: Json) =>
     findings.map(({ level, check, object, message }: Json) => `${level} ${check} ${object?.name}: ${message}`).join(
       "\n",
     );
@@ -78,14 +78,14 @@ Deno.test("the commands", async (t) => {
   });
   const web = await shop.deployment("web", { uses: [settings, token, ignored] });
 
-  await t.step("with no controller, the defaults are assumed and nothing passes for current", async () => {
+  await t.step("with no controller, the defaults are assumed and no workload counts as current", async () => {
     const { code, workloads, notes } = await json(`status --check -n ${shop.name}`);
     assert.deepEqual([code, states(workloads)], [3, { web: "unknown unrecorded" }]);
     assert.match(notes.join(), /default settings are assumed/);
   });
 
   const old = await cluster.namespace();
-  await t.step("before a migration, doctor goes by Reloader's arguments", async () => {
+  await t.step("before a migration, doctor uses Reloader's arguments", async () => {
     const args = ["--auto-reload-all=true", "--is-Argo-Rollouts=true"];
     await deploy(old, "reloader", { image: "ghcr.io/stakater/reloader:v1.4.21", args });
     await deploy(old, "wave", { image: "quay.io/wave-k8s/wave:v0.10.0" });
@@ -93,7 +93,7 @@ Deno.test("the commands", async (t) => {
       workloadManifest("Deployment", "", { uses: [settings], podSpec: { restartPolicy: "Never" } }).spec;
     const job = { metadata: { name: "once" }, spec: { template: { spec: template.spec } } };
     await cluster.request("POST", `/apis/batch/v1/namespaces/${old}/jobs`, job);
-    const findings = told(await json("doctor"));
+    const findings = findingLines(await json("doctor"));
     assert.match(findings, /note migration once: --auto-reload-all skips it/);
     assert.match(findings, /problem api .*--is-Argo-Rollouts needs rollouts.argoproj.io/);
     assert.match(findings, /problem rights reloader: may not list or watch secrets/);
@@ -112,7 +112,7 @@ Deno.test("the commands", async (t) => {
   await web.adopted();
   await eventually(() => cluster.request("GET", "/api/v1/namespaces/reroll/configmaps/reloader-meta-info"));
 
-  await t.step("explain tells of each source, the last roll, and what the next waits for", async () => {
+  await t.step("explain shows each source, the last roll, and what the next waits for", async () => {
     await token.change("other");
     await web.rolled(1);
     await web.finishRollout();
@@ -127,29 +127,32 @@ Deno.test("the commands", async (t) => {
       [],
     ]);
     assert.deepEqual(states(report.sources), { ignored: "unfollowed", settings: "stale", token: "current" });
+    for (const source of report.sources) {
+      assert.deepEqual(Object.keys(source), ["kind", "namespace", "name", "state", "why", "detail", "mistakes"]);
+    }
     const { stdout } = await cli(`explain deployment web -n ${shop.name}`);
     assert.match(stdout, /cm\/ignored +unfollowed +the source has reloader.stakater.com\/ignore/);
     assert.match(stdout, /relaod" is not read: write configmap.reloader.stakater.com\/reload/);
     assert.match(stdout, /on cm\/ignored, .* does nothing on a source/);
   });
 
-  await t.step("explain of a source tells who would roll, also from another namespace", async () => {
+  await t.step("explain of a source shows which workloads would roll, also from another namespace", async () => {
     await shop.deployment("plain", { uses: [token], annotations: {} });
     const other = await scenario(cluster);
     await token.annotate({ "reroll.dev/allow-namespaces": other.name });
-    const guest = await other.deployment("guest", {
+    const remote = await other.deployment("remote", {
       annotations: {
         "wave.pusher.com/update-on-config-change": "true",
         "wave.pusher.com/extra-secrets": `${shop.name}/token`,
       },
     });
-    await guest.adopted();
+    await remote.adopted();
     const { followers } = await json(`explain secret/token -n ${shop.name}`);
     assert.deepEqual(
       followers.map(({ name, follows, reason }: Json) => [name, follows, reason]),
-      [["plain", false, null], ["web", true, "hold"], ["guest", true, null]],
+      [["plain", false, null], ["web", true, "hold"], ["remote", true, null]],
     );
-    assert.deepEqual(states((await json(`status -n ${other.name}`)).workloads), { guest: "current" });
+    assert.deepEqual(states((await json(`status -n ${other.name}`)).workloads), { remote: "current" });
   });
 
   await t.step("what is out of scope names the flag, and what is not there is an error", async () => {
@@ -163,12 +166,12 @@ Deno.test("the commands", async (t) => {
   await t.step("--check and --wait fail while a roll is held", async () => {
     assert.equal((await cli("status -A")).code, 0);
     const { code, workloads } = await json("status -A --check");
-    assert.deepEqual([code, states(workloads)], [1, { web: "stale hold", guest: "current" }]);
-    // On a slow machine the time can be over before the cluster is read, which is an error.
+    assert.deepEqual([code, states(workloads)], [1, { web: "stale hold", remote: "current" }]);
+    // On a slow machine --timeout can pass before the cluster is read, and the exit code is then 2 instead of 1.
     assert.notEqual((await cli(`status --wait --timeout=1s -n ${shop.name}`)).code, 0);
   });
 
-  await t.step("someone who may not read Secrets gets the rest, and no pass", async () => {
+  await t.step("someone who may not read Secrets gets the rest, and --check exits 3", async () => {
     const rules = [rule("", "configmaps", "get list"), rule("apps", "deployments", "get list")];
     const access = { namespaces: { [shop.name]: rules, reroll: [rule("", "configmaps", "get")] } };
     const kubeconfig = join(cluster.dir, "developer");
@@ -183,7 +186,7 @@ Deno.test("the commands", async (t) => {
     assert.match(workloads[0].detail, /Secret token could not be compared: you may not list secrets/);
     assert.match(notes.join(), /may not list deployments in all namespaces/);
     assert.match(
-      told(await json(`doctor -n ${shop.name}`, kubeconfig)),
+      findingLines(await json(`doctor -n ${shop.name}`, kubeconfig)),
       /problem annotation web[^]*unchecked .*secrets/,
     );
   });
@@ -218,9 +221,9 @@ Deno.test("the commands", async (t) => {
     await deploy("reroll", "reroll", { image: "registry.example.com/reroll:0.1.0", args: flags });
     const report = await json("doctor --controller-namespace=reroll");
     assert.equal(report.code, 1);
-    assert.match(told(report), /problem rival reloader: .*\nproblem rival wave/);
-    assert.match(told(report), /problem controller reroll: no replica is available/);
-    assert.doesNotMatch(told(report), / rights /);
+    assert.match(findingLines(report), /problem rival reloader: .*\nproblem rival wave/);
+    assert.match(findingLines(report), /problem controller reroll: no replica is available/);
+    assert.doesNotMatch(findingLines(report), / rights /);
   });
 
   await t.step("a namespace's developer passes --check without rights to kinds that the server lacks", async () => {
@@ -315,10 +318,10 @@ Deno.test("the commands", async (t) => {
       ],
     );
     assert.match((await explained("ro/dangling")).mistakes.join(), /Deployment "none", which was not found/);
-    assert.match((await explained("deploy/base")).detail, /template of the Rollout canary/);
+    assert.match((await explained("deploy/base")).detail, /pod template of the Rollout canary/);
   });
 
-  await t.step("a pause-period is told with its end, and the cap on rollouts by name", async () => {
+  await t.step("a pause-period is shown with its end, and the cap on rollouts by name", async () => {
     const [early, late] = [await capped.configMap("early"), await capped.configMap("late")];
     const annotations = { ...AUTO, "deployment.reloader.stakater.com/pause-period": "1h" };
     const paused = await capped.deployment("paused", { uses: [early], annotations });
@@ -335,8 +338,8 @@ Deno.test("the commands", async (t) => {
   });
 
   await t.step("no command has written to the cluster", async () => {
-    const ours = (await cluster.audit()).filter(({ userAgent }) => /^kubectl-reroll/.test(userAgent));
-    const others = ours.filter(({ verb }) => !["get", "list", "watch"].includes(verb));
+    const requests = (await cluster.audit()).filter(({ userAgent }) => /^kubectl-reroll/.test(userAgent));
+    const others = requests.filter(({ verb }) => !["get", "list", "watch"].includes(verb));
     assert.deepEqual(new Set(others.map(({ objectRef }) => objectRef.resource)), new Set(["subjectaccessreviews"]));
   });
 });

@@ -1,4 +1,4 @@
-/** Whether a controller has what its settings need: APIs and rights. */
+/** Checks that the API server serves the APIs, and grants the rights, that a controller's settings need. */
 
 import { tolerating } from "../../api/errors.ts";
 import { POD_STATUSES, resourceName } from "../../api/resources.ts";
@@ -11,12 +11,14 @@ import type { Session } from "../session.ts";
 import type { ControllerDeployment } from "./deployments.ts";
 import { type Right, rightsFor } from "./rights.ts";
 
+/** Whether the API server's discovery document lists the resource. */
 export async function isServed(session: Session, resource: Resource): Promise<boolean> {
   const request = session.api.request({ method: "GET", resource: { ...resource, plural: "" } });
   const served = listAt(await tolerating(request, "not-found", "server"), "resources");
   return served.some((entry) => textAt(entry, "name") === resource.plural);
 }
 
+/** The flag that turns a kind on. Undefined for a kind that is built into Kubernetes. */
 function flagFor(kind: Kind): string | undefined {
   if (kind.name === "custom") return "--workload-kind";
   return kind === KINDS.Rollout ? "--is-Argo-Rollouts" : kind === KINDS.DeploymentConfig ? "--is-openshift" : undefined;
@@ -36,37 +38,44 @@ export async function checkApis(session: Session, settings: Settings): Promise<F
   return findings;
 }
 
+/** Asks the API server whether the controller's service account has each right that its settings need. */
 export async function checkRights(
   session: Session,
-  { namespace: home, account }: ControllerDeployment,
+  { namespace: controllerNamespace, account }: ControllerDeployment,
   settings: Settings,
   evicts: boolean,
 ): Promise<Finding[]> {
   const subject = {
-    user: `system:serviceaccount:${home}:${account}`,
-    groups: ["system:serviceaccounts", `system:serviceaccounts:${home}`, "system:authenticated"],
+    user: `system:serviceaccount:${controllerNamespace}:${account}`,
+    groups: ["system:serviceaccounts", `system:serviceaccounts:${controllerNamespace}`, "system:authenticated"],
   };
   const allows = ({ resource: { group, plural }, subresource, namespace, name }: Right, verb: string) =>
     session.isAllowed({
       ...subject,
       resourceAttributes: { verb, group, resource: plural, subresource, namespace, name },
     });
-  const object = { kind: "ServiceAccount", namespace: home, name: account };
+  const object = { kind: "ServiceAccount", namespace: controllerNamespace, name: account };
   const kinds = [];
   for (const kind of kindsInForce(settings)) if (await isServed(session, kind.resource)) kinds.push(kind);
 
   const findings = [];
-  for (const right of rightsFor(settings, home, kinds, evicts)) {
+  for (const right of rightsFor(settings, controllerNamespace, kinds, evicts)) {
     const answers = await Promise.all(right.verbs.map((verb) => allows(right, verb)));
     if (answers.includes(undefined)) {
-      return [finding("unchecked", "rights", object, "you may not create subjectaccessreviews, to ask for its rights")];
+      return [
+        finding(
+          "unchecked",
+          "rights",
+          object,
+          "its rights were not checked, because you may not create subjectaccessreviews",
+        ),
+      ];
     }
     const lacking = right.verbs.filter((_, index) => !answers[index]);
     if (lacking.length === 0) continue;
     const what = [resourceName(right.resource), right.subresource, right.name].filter(Boolean).join("/");
-    const message = `may not ${lacking.join(" or ")} ${what}${
-      right.namespace ? ` in ${right.namespace}` : ""
-    }, so ${right.cost}`;
+    const where = right.namespace ? ` in ${right.namespace}` : "";
+    const message = `may not ${lacking.join(" or ")} ${what}${where}, so ${right.consequence}`;
     findings.push(finding(right.essential ? "problem" : "note", "rights", object, message));
   }
   return findings;

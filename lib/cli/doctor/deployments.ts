@@ -1,17 +1,22 @@
-/** A controller, recognised from its Deployment. */
+/** Recognises the Deployment of a reroll, Reloader or Wave controller, and reads its settings. */
 
 import type { KubeObject } from "../../api/types.ts";
 import { listAt, numberAt, textAt } from "../../base/json.ts";
 import { type ParseResult, parseSettings } from "../../options/parse.ts";
 import type { ObjectName } from "../reports.ts";
 
+/** What `doctor` keeps of a Deployment that may run a controller. */
 export interface ControllerDeployment extends ObjectName {
-  /** Going by its image's name. */
+  /** Which controller it runs, judged by the name of the container image. Undefined for any other Deployment. */
   readonly product: "reroll" | "Reloader" | "Wave" | undefined;
+  /** The name of its pods' service account. */
   readonly account: string;
   readonly replicas: number;
   readonly available: number;
-  /** Its arguments and literal variables. */
+  /**
+   * The settings in the container's arguments and environment. Values from a ConfigMap or Secret are not looked up.
+   * Undefined unless the product is reroll or Reloader.
+   */
   readonly parsed: ParseResult | undefined;
 }
 

@@ -1,4 +1,4 @@
-/** Where reroll treats a workload otherwise than Reloader with the same settings. */
+/** Describes how reroll would treat a workload differently from a Reloader with the same settings. */
 
 import { RE2JS } from "re2js";
 import type { KubeObject } from "../../api/types.ts";
@@ -9,26 +9,29 @@ import { type Kind, KINDS } from "../../workload/kinds.ts";
 import { matchesPattern } from "../../workload/pattern.ts";
 import { isRunOfCronJob, readWorkload, RUN_SUSPENDED_ANNOTATION, type Workload } from "../../workload/workload.ts";
 
-/** The sources of one kind in the workload's namespace. */
+/** Returns the names of the sources of one kind in the workload's namespace. */
 export type NamesOf = (kind: SourceKind) => readonly string[];
 
 const isHelmRelease = (name: string): boolean => name.startsWith("sh.helm.release.v1.");
 
-function* ofLists({ followRules }: Workload, namesOf: NamesOf): Generator<string> {
+/**
+ * Finds the sources that an item of a reload annotation matches under Reloader but not under reroll. Reloader reads
+ * each item as the regular expression `^ITEM$`, so `app.config` also matches `app-config`.
+ */
+function* lostMatches({ followRules }: Workload, namesOf: NamesOf): Generator<string> {
   for (const kind of SOURCE_KINDS) {
     if (!followRules) return;
     const { names, patterns, excludes } = followRules[kind];
     const isFollowed = (name: string) =>
       !isHelmRelease(name) && (names.includes(name) || patterns.some((pattern) => matchesPattern(pattern, name)));
     for (const item of [...names.filter((name) => name.includes(".")), ...patterns]) {
-      const reloaders = RE2JS.compile(`^${item}$`);
+      const reloaderPattern = RE2JS.compile(`^${item}$`);
       const lost = namesOf(kind).filter((name) =>
-        reloaders.matcher(name).find() && !isFollowed(name) && !excludes.includes(name)
+        reloaderPattern.matcher(name).find() && !isFollowed(name) && !excludes.includes(name)
       );
       if (lost.length > 0) {
-        yield `under Reloader ${quote(item)} also matches the ${kind} ${
-          someOf(lost, 3, String)
-        }; in reroll it does not`;
+        const examples = someOf(lost, 3, String);
+        yield `under Reloader ${quote(item)} also matches the ${kind} ${examples}; in reroll it does not`;
       }
     }
   }
@@ -39,24 +42,25 @@ export function* differences(kind: Kind, object: KubeObject, settings: Settings,
   const { followRules, cron, argo, pause, template, overrides } = workload;
   if (pause?.ours) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
 
-  // Reloader reads a Job's annotations as it does any other workload's.
-  const { batch, ...unbatched } = kind;
-  const theirs = batch ? readWorkload(unbatched, object, settings).followRules : followRules;
-  const byFlag = template.references.some((used) =>
-    theirs?.[used.kind].auto === "--auto-reload-all" && !followRules?.[used.kind].auto
+  // Reloader applies --auto-reload-all to Jobs and CronJobs too. Reading the workload without `batch` gives the
+  // follow rules that Reloader would use.
+  const { batch, ...asNonBatch } = kind;
+  const reloaderRules = batch ? readWorkload(asNonBatch, object, settings).followRules : followRules;
+  const onlyReloaderFollows = template.references.some((used) =>
+    reloaderRules?.[used.kind].auto === "--auto-reload-all" && !followRules?.[used.kind].auto
   );
   if (isRunOfCronJob(kind, object)) {
-    if (followRules || byFlag) {
+    if (followRules || onlyReloaderFollows) {
       yield "Reloader runs it again; reroll never does that to a Job that belongs to a CronJob";
     }
     return;
   }
-  if (byFlag) {
-    yield `--auto-reload-all skips it in reroll: to keep it running on changes, set ${settings.autoAnnotation}: "true"`;
+  if (onlyReloaderFollows) {
+    yield `--auto-reload-all skips it in reroll: to rerun it on each change, set ${settings.autoAnnotation}: "true"`;
   }
   if (!followRules) return;
 
-  yield* ofLists(workload, namesOf);
+  yield* lostMatches(workload, namesOf);
   if (cron?.suspended && !cron.runSuspended) {
     yield `it is suspended, so reroll starts no run, unless it has ${RUN_SUSPENDED_ANNOTATION}: "true"`;
   }

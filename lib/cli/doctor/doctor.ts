@@ -1,18 +1,19 @@
-/** `doctor`, on a cluster: finds the controllers, and has each one and its workloads checked. */
+/** The `doctor` command on a live cluster: finds the controllers, then checks each one and the objects it acts on. */
 
 import { quote } from "../../base/text.ts";
 import { META_INFO } from "../../options/published.ts";
 import { KINDS } from "../../workload/kinds.ts";
 import type { Invocation } from "../arguments.ts";
-import { ASSUMED, type Installation, publishedInstallations, whyOut } from "../installation.ts";
+import { DEFAULT_INSTALLATION, type Installation, publishedInstallations, whyExcluded } from "../installation.ts";
 import { CommandError, type CommandResult, counted } from "../output.ts";
 import { type Finding, finding, type ObjectName } from "../reports.ts";
 import type { Session } from "../session.ts";
 import { checkApis, checkRights } from "./controller.ts";
 import { type ControllerDeployment, readDeployment } from "./deployments.ts";
-import { examine } from "./objects.ts";
-import { diagnosis } from "./summary.ts";
+import { checkObjects } from "./objects.ts";
+import { summarize } from "./summary.ts";
 
+/** A controller with its Deployment, if one was found. */
 interface InstalledController extends Installation {
   readonly deployment?: ControllerDeployment | undefined;
 }
@@ -22,91 +23,102 @@ const objectOf = ({ kind, namespace, name }: ObjectName): ObjectName => ({ kind,
 export async function doctor(session: Session, invocation: Invocation): Promise<CommandResult> {
   const { operands: [operand], controllerNamespace, allNamespaces } = invocation;
   if (operand !== undefined) throw new CommandError(`to check a file, write -f ${quote(operand)}`);
-  const only = allNamespaces ? undefined : invocation.namespace;
+  const onlyNamespace = allNamespaces ? undefined : invocation.namespace;
   const published = await publishedInstallations(session, controllerNamespace);
   const findings: Finding[] = [];
 
   const { resource } = KINDS.Deployment;
   let deployments = await session.list({ resource }, readDeployment);
-  const sawAll = deployments !== undefined;
+  const listedAllDeployments = deployments !== undefined;
   if (!deployments) {
-    const message = "you may not list deployments in all namespaces, to look for a Reloader or Wave";
+    const message =
+      "you may not list deployments in all namespaces, so a running Reloader or Wave may have been missed";
     findings.push(finding("unchecked", "rival", null, message));
-    const homes = new Set([session.namespace, controllerNamespace, ...published.map(({ namespace }) => namespace)]);
-    const lists = [...homes].map((namespace) => namespace ? session.list({ resource, namespace }, readDeployment) : []);
+    const namespaces = new Set([
+      session.namespace,
+      controllerNamespace,
+      ...published.map(({ namespace }) => namespace),
+    ]);
+    const lists = [...namespaces].map((namespace) =>
+      namespace ? session.list({ resource, namespace }, readDeployment) : []
+    );
     deployments = (await Promise.all(lists)).flatMap((list) => list ?? []);
   }
 
-  const found = patientsOf(published, deployments)
+  const found = findControllers(published, deployments)
     .filter(({ namespace }) => !controllerNamespace || namespace === controllerNamespace);
   if (found.length === 0) {
     const message = "no reroll or Reloader was found, so the default settings are assumed";
-    findings.push(finding(sawAll ? "problem" : "unchecked", "controller", null, message));
+    findings.push(finding(listedAllDeployments ? "problem" : "unchecked", "controller", null, message));
   }
-  findings.push(...rivals(found, deployments));
+  findings.push(...checkOtherControllers(found, deployments));
 
   const workloads = new Set<string>();
-  const patients: readonly InstalledController[] = found.length > 0 ? found : [ASSUMED];
-  const whyNot = await Promise.all(patients.map((patient) => only && whyOut(session, patient, only)));
-  if (whyNot.every(Boolean)) findings.push(finding("problem", "controller", null, whyNot[0] ?? ""));
-  for (const patient of patients.filter((_, index) => !whyNot[index])) {
-    const { deployment, settings } = patient;
-    const examination = await examine(session, patient, only);
-    findings.push(...checkController(patient, sawAll), ...await checkApis(session, settings));
-    if (deployment) findings.push(...await checkRights(session, deployment, settings, examination.evicts));
-    findings.push(...examination.findings);
-    for (const uid of examination.workloads) workloads.add(uid);
+  const controllers: readonly InstalledController[] = found.length > 0 ? found : [DEFAULT_INSTALLATION];
+  const exclusions = await Promise.all(
+    controllers.map((controller) => onlyNamespace && whyExcluded(session, controller, onlyNamespace)),
+  );
+  if (exclusions.every(Boolean)) findings.push(finding("problem", "controller", null, exclusions[0] ?? ""));
+  for (const controller of controllers.filter((_, index) => !exclusions[index])) {
+    const { deployment, settings } = controller;
+    const checked = await checkObjects(session, controller, onlyNamespace);
+    findings.push(...checkController(controller, listedAllDeployments), ...await checkApis(session, settings));
+    if (deployment) findings.push(...await checkRights(session, deployment, settings, checked.evicts));
+    findings.push(...checked.findings);
+    for (const uid of checked.workloads) workloads.add(uid);
   }
   const distinct = new Map(findings.map((found) => [JSON.stringify(found), found]));
-  return diagnosis([...distinct.values()], counted(workloads.size, "workload"), [...session.notes]);
+  return summarize([...distinct.values()], counted(workloads.size, "workload"), [...session.notes]);
 }
 
-/** Those that published their settings, and then those that have only their arguments to go by. */
-function patientsOf(
+/**
+ * The controllers that published a meta-info ConfigMap, followed by those known only from a Deployment. The settings of
+ * the latter are parsed from the Deployment's arguments and environment.
+ */
+function findControllers(
   published: readonly Installation[],
   deployments: readonly ControllerDeployment[],
 ): InstalledController[] {
-  const patients = published.flatMap((installation): InstalledController[] => {
+  const controllers = published.flatMap((installation): InstalledController[] => {
     const { product, namespace, settings } = installation;
-    const neighbours = deployments.filter((deployment) => deployment.namespace === namespace);
-    const deployment = neighbours.find(({ name }) => name === settings.ownDeployment) ??
-      neighbours.find((deployment) => deployment.product === product);
+    const inNamespace = deployments.filter((deployment) => deployment.namespace === namespace);
+    const deployment = inNamespace.find(({ name }) => name === settings.ownDeployment) ??
+      inNamespace.find((deployment) => deployment.product === product);
     if (product === "reroll") return [{ ...installation, deployment }];
-    // Reloader never deletes its meta-info, and v1 leaves `--namespaces` out of it.
+    // Reloader never deletes its meta-info ConfigMap, so skip one that is left over from a migration to reroll.
     if (deployment?.product === "reroll" || (!deployment && published.some((other) => other.product === "reroll"))) {
       return [];
     }
+    // Reloader v1 leaves `--namespaces` out of its meta-info, so take that setting from the Deployment.
     const { namespaces } = deployment?.parsed?.type === "run" ? deployment.parsed.settings : settings;
     return [{ ...installation, settings: { ...settings, ...namespaces.length > 0 && { namespaces } }, deployment }];
   });
   for (const deployment of deployments) {
     const { product, parsed, namespace, replicas } = deployment;
     if (!product || product === "Wave" || replicas === 0) continue;
-    if (patients.some((patient) => patient.deployment === deployment)) continue;
-    patients.push({
+    if (controllers.some((controller) => controller.deployment === deployment)) continue;
+    controllers.push({
       product,
       namespace,
       deployment,
-      settings: parsed?.type === "run" ? parsed.settings : ASSUMED.settings,
+      settings: parsed?.type === "run" ? parsed.settings : DEFAULT_INSTALLATION.settings,
     });
   }
-  return patients;
+  return controllers;
 }
 
 function* checkController(
   { product, namespace, deployment, settings }: InstalledController,
-  sawAll: boolean,
+  listedAllDeployments: boolean,
 ): Generator<Finding> {
   if (!namespace) return;
   if (!deployment) {
     const object = { kind: "ConfigMap", namespace, name: META_INFO };
-    const why = sawAll ? "has no Deployment there" : "has no Deployment that you may see";
-    return yield finding(
-      "unchecked",
-      "rights",
-      object,
-      `the ${product} that wrote this ${why}, so its account is not known`,
-    );
+    const why = listedAllDeployments
+      ? `no ${product} Deployment was found in ${namespace}`
+      : `no ${product} Deployment that you may list was found in ${namespace}`;
+    const message = `${why}, so the rights of the controller's service account were not checked`;
+    return yield finding("unchecked", "rights", object, message);
   }
   const object = objectOf(deployment);
   if (deployment.parsed?.type === "error") {
@@ -114,7 +126,7 @@ function* checkController(
       "problem",
       "controller",
       object,
-      `reroll does not start with its settings: ${deployment.parsed.message}`,
+      `reroll would not start with this Deployment's arguments and environment: ${deployment.parsed.message}`,
     );
   }
   if (product === "reroll" && deployment.available === 0) {
@@ -126,30 +138,37 @@ function* checkController(
       "note",
       "migration",
       object,
-      "under --reload-on-delete reroll always rolls, where Reloader often did not",
+      "with --reload-on-delete, reroll always rolls when a source is deleted; Reloader often did not",
     );
   }
 }
 
-function* rivals(
-  patients: readonly InstalledController[],
+/**
+ * Reports each Reloader or Wave that is running. It is a problem if reroll acts on the same namespaces, because both
+ * controllers could then roll a workload for one change.
+ */
+function* checkOtherControllers(
+  controllers: readonly InstalledController[],
   deployments: readonly ControllerDeployment[],
 ): Generator<Finding> {
-  const ours = patients.filter(({ product }) => product === "reroll");
-  const acting = ours.filter(({ settings }) => !settings.dryRun);
+  const rerolls = controllers.filter(({ product }) => product === "reroll");
+  const acting = rerolls.filter(({ settings }) => !settings.dryRun);
   for (const deployment of deployments) {
     const { product, replicas, parsed } = deployment;
-    if (!product || product === "reroll" || replicas === 0 || ours.some((our) => our.deployment === deployment)) {
+    if (
+      !product || product === "reroll" || replicas === 0 || rerolls.some((reroll) => reroll.deployment === deployment)
+    ) {
       continue;
     }
-    const theirs = parsed?.type === "run" ? parsed.settings.namespaces : [];
-    const clashes = acting.some(({ settings: { wave, namespaces } }) =>
+    const otherNamespaces = parsed?.type === "run" ? parsed.settings.namespaces : [];
+    const overlaps = acting.some(({ settings: { wave, namespaces } }) =>
       (product === "Reloader" || wave) &&
-      (theirs.length === 0 || namespaces.length === 0 || theirs.some((name) => namespaces.includes(name)))
+      (otherNamespaces.length === 0 || namespaces.length === 0 ||
+        otherNamespaces.some((name) => namespaces.includes(name)))
     );
-    const message = clashes
+    const message = overlaps
       ? `${product} is still running beside reroll, so a change can roll twice`
       : `${product} is running`;
-    yield finding(clashes ? "problem" : "note", "rival", objectOf(deployment), message);
+    yield finding(overlaps ? "problem" : "note", "rival", objectOf(deployment), message);
   }
 }

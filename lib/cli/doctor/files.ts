@@ -1,4 +1,4 @@
-/** `doctor -f`, which needs no cluster. */
+/** The `doctor -f` command: checks the annotations in manifest files, without a cluster. */
 
 import { messageOf, quote } from "../../base/text.ts";
 import { parseSettings } from "../../options/parse.ts";
@@ -6,7 +6,7 @@ import type { Invocation } from "../arguments.ts";
 import { CommandError, type CommandResult, counted } from "../output.ts";
 import { lint } from "./lint.ts";
 import { decode, type Manifest, readManifests } from "./manifests.ts";
-import { diagnosis } from "./summary.ts";
+import { summarize } from "./summary.ts";
 
 async function bytesOf(file: string): Promise<Uint8Array> {
   try {
@@ -21,7 +21,7 @@ async function bytesOf(file: string): Promise<Uint8Array> {
 }
 
 export async function doctorFiles({ files, operands }: Invocation): Promise<CommandResult> {
-  // A shell's glob puts further files here, and they must not go unchecked.
+  // With `-f *.yaml`, the shell turns every file after the first into an operand. Fail instead of skipping them.
   const [stray] = operands;
   if (stray !== undefined && !stray.startsWith("-")) throw new CommandError(`write -f before ${quote(stray)} too`);
   const parsed = parseSettings(operands, () => undefined);
@@ -33,8 +33,8 @@ export async function doctorFiles({ files, operands }: Invocation): Promise<Comm
     manifests.push(readManifests(decode(await bytesOf(file)), file === "-" ? "stdin" : file));
   }
   const all = manifests.flat();
-  // A renderer that failed earlier in the pipe must not pass for clean manifests.
+  // Empty input is an error, so that `helm template | kubectl reroll doctor -f -` does not pass when helm fails.
   if (all.length === 0) throw new CommandError("the input holds no Kubernetes object");
   const findings = all.flatMap((manifest) => lint(manifest, parsed.settings));
-  return diagnosis(findings, counted(all.length, "object"), parsed.warnings);
+  return summarize(findings, counted(all.length, "object"), parsed.warnings);
 }

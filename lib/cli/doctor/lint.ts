@@ -1,4 +1,4 @@
-/** The annotation mistakes of one manifest, which no API server has checked. */
+/** Finds the annotation mistakes in one manifest. No API server has validated it, so any field may have any type. */
 
 import type { KubeObject } from "../../api/types.ts";
 import { dig, objectAt, textAt, textsAt } from "../../base/json.ts";
@@ -13,8 +13,10 @@ import { type Finding, finding } from "../reports.ts";
 import { everyKind } from "../target.ts";
 import type { Manifest } from "./manifests.ts";
 
-const OUR_KEYS = /reloader\.stakater\.com\/|^reroll\.dev\/|^wave\.pusher\.com\//;
+/** Matches the annotation and label keys of Reloader, reroll and Wave. */
+const CONTROLLER_KEYS = /reloader\.stakater\.com\/|^reroll\.dev\/|^wave\.pusher\.com\//;
 
+/** A manifest names its Kind, but a custom kind is configured by its plural. So this tries the usual plural endings. */
 function kindOf(object: unknown, settings: Settings): Kind | undefined {
   const group = textAt(object, "apiVersion")?.split("/")[0];
   const stem = textAt(object, "kind")?.toLowerCase().replace(/y$/, "") ?? "";
@@ -24,14 +26,19 @@ function kindOf(object: unknown, settings: Settings): Kind | undefined {
   );
 }
 
-/** YAML reads a bare `true` or `5` as no text, and the API server then refuses the whole object. */
-function* unquoted(metadata: unknown, settings: Settings): Generator<string> {
+/**
+ * Finds the controller's annotations and labels whose value is not a string. YAML reads an unquoted `true` or `5` as a
+ * boolean or a number, and the API server then rejects the whole object.
+ */
+function* nonStringValues(metadata: unknown, settings: Settings): Generator<string> {
   const entries = ["annotations", "labels"].flatMap((field) => Object.entries(objectAt(metadata, field) ?? {}));
   for (const [key, value] of entries) {
     if (typeof value === "string" || value === null) continue;
-    if (!OUR_KEYS.test(key) && !Object.values(settings).includes(key)) continue;
-    const fix = typeof value === "object" ? "write one text, with commas between names" : `write "${value}", in quotes`;
-    yield `${quote(key)} has a value that is not text, which the API server refuses: ${fix}`;
+    if (!CONTROLLER_KEYS.test(key) && !Object.values(settings).includes(key)) continue;
+    const fix = typeof value === "object"
+      ? "write one string, with commas between the names"
+      : `write "${value}", in quotes`;
+    yield `${quote(key)} has a value that is not a string, which the API server refuses: ${fix}`;
   }
 }
 
@@ -44,9 +51,9 @@ export function lint({ object: raw, at }: Manifest, settings: Settings): Finding
   const object: KubeObject = { ...raw, metadata: { ...objectAt(raw, "metadata"), ...metadata, managedFields: [] } };
   const workloadKind = kindOf(raw, settings);
 
-  const mistakes = [...unquoted(raw.metadata, settings)];
+  const mistakes = [...nonStringValues(raw.metadata, settings)];
   if (workloadKind) {
-    mistakes.push(...unquoted(dig(raw, ...workloadKind.templatePath, "metadata"), settings));
+    mistakes.push(...nonStringValues(dig(raw, ...workloadKind.templatePath, "metadata"), settings));
     mistakes.push(...readWorkload(workloadKind, object, settings).mistakes);
   }
   if (SOURCE_KINDS.some((source) => source === kind)) mistakes.push(...findSourceMistakes(object, settings));

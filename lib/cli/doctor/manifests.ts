@@ -1,19 +1,26 @@
-/** Kubernetes objects out of YAML or JSON, as people save it. No error quotes the text, which may hold a Secret. */
+/** Reads Kubernetes objects from YAML or JSON. Error messages never quote the input, which may contain a Secret. */
 
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { isMap, isNode, isSeq, LineCounter, parseAllDocuments } from "yaml";
 import { isObject, type JsonObject, textAt } from "../../base/json.ts";
 import { CommandError } from "../output.ts";
 
+/** One Kubernetes object from a file. No API server has validated it. */
 export interface Manifest {
   readonly object: JsonObject;
-  /** `FILE:LINE` */
+  /** Where the object starts, as `FILE:LINE`. */
   readonly at: string;
 }
 
-/** Rendered charts repeat an anchor often. A document that expands without bound repeats it far more. */
+/**
+ * The limit on YAML alias expansions in one document. It is high enough for a rendered chart that reuses an anchor
+ * often, and still stops a document whose aliases expand exponentially.
+ */
 const MAX_ALIASES = 10_000;
 
-/** Likely causes of a syntax error, which the parser's own words do not give away. */
+/**
+ * Advice to append to a syntax error if the input matches the pattern. The parser's error does not name these causes.
+ */
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/^```/m, "; remove the Markdown fence"],
   [/^ *\u00a0|:\u00a0/m, "; replace the non-breaking spaces"],
@@ -21,16 +28,16 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
   [/\{\{/, "; if this is a template, render it first"],
 ];
 
-/** Windows tools write UTF-16. */
+/** Decodes UTF-8, or UTF-16 if the bytes start with its byte order mark, as files from Windows tools do. */
 export function decode(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  const isLittle = (first === 0xff && second === 0xfe) || (Boolean(first) && second === 0);
-  const isBig = (first === 0xfe && second === 0xff) || (first === 0 && Boolean(second));
-  return new TextDecoder(isLittle ? "utf-16le" : isBig ? "utf-16be" : "utf-8").decode(bytes);
+  return legacyHookDecode(bytes, "utf-8");
 }
 
-/** JSON values that follow each other, as jq writes them, with where each starts. Anything else is one piece. */
-function pieces(text: string): { text: string; firstLine: number }[] {
+/**
+ * Splits consecutive JSON values, as jq prints them, and gives the line that each starts on. Any other input is
+ * returned whole.
+ */
+function splitJsonValues(text: string): { text: string; firstLine: number }[] {
   const whole = [{ text, firstLine: 1 }];
   if (!/^\s*[{[]/.test(text)) return whole;
   const found = [];
@@ -40,7 +47,7 @@ function pieces(text: string): { text: string; firstLine: number }[] {
     if ((token !== "}" && token !== "]") || --depth > 0) continue;
     const piece = text.slice(start, start = index + 1);
     if (!/^\s*[{[]/.test(piece)) return whole;
-    // YAML takes no tab before a value, and in JSON a raw tab can only be white space.
+    // The YAML parser rejects a tab before a value. In JSON a raw tab is always white space, so a space can replace it.
     found.push({ text: piece.replaceAll("\t", " "), firstLine });
     firstLine += piece.split("\n").length - 1;
   }
@@ -48,9 +55,9 @@ function pieces(text: string): { text: string; firstLine: number }[] {
 }
 
 export function readManifests(content: string, file: string): Manifest[] {
-  // Files that were joined each bring their own byte order mark.
+  // Concatenated files can each start with a byte order mark, so remove one at the start of any line.
   const plain = content.replace(/\r\n?/g, "\n").replace(/^\ufeff+/gm, "");
-  return pieces(plain).flatMap(({ text, firstLine }) => {
+  return splitJsonValues(plain).flatMap(({ text, firstLine }) => {
     const lineCounter = new LineCounter();
     const at = (offset = 0) => `${file}:${firstLine - 1 + lineCounter.linePos(offset).line}`;
 
@@ -63,7 +70,7 @@ export function readManifests(content: string, file: string): Manifest[] {
       const start = isNode(node) ? node.range?.[0] : offset;
       if (value === null || value === undefined) return;
       const kind = textAt(value, "kind") ?? (textAt(list, "kind")?.replace(/List$/, "") || undefined);
-      // As for kubectl, `items` makes a list of any kind.
+      // Like kubectl, treat any object with an `items` array as a list, whatever its kind.
       const isList = isObject(value) && (Array.isArray(value.items) || (kind?.endsWith("List") && "items" in value));
       const items = isList ? value.items ?? [] : value;
       if (Array.isArray(items)) {
@@ -75,17 +82,19 @@ export function readManifests(content: string, file: string): Manifest[] {
         yield { object: { apiVersion: list?.apiVersion, ...value, kind }, at: at(start) };
       } else if (!isObject(value) || Object.keys(value).length > 0) {
         throw new CommandError(
-          `${at(start)}: this is no Kubernetes object, as it ${isList ? "has no list of items" : "has no kind"}`,
+          `${at(start)}: this is not a Kubernetes object, because it ${
+            isList ? "has no list of items" : "has no kind"
+          }`,
         );
       }
     }
 
-    // As for kubectl, the last of a repeated key counts.
+    // Like kubectl, accept a repeated key and use its last value.
     const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "silent" } as const;
     return parseAllDocuments(text, options).flatMap((document) => {
       const [error] = document.errors;
       if (error) {
-        const hint = HINTS.find(([sign]) => sign.test(text))?.[1] ?? "";
+        const hint = HINTS.find(([pattern]) => pattern.test(text))?.[1] ?? "";
         const cause = error.code.toLowerCase().replaceAll("_", " ");
         throw new CommandError(`${at(error.pos[0])}: not valid YAML or JSON (${cause})${hint}`);
       }

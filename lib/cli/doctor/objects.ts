@@ -1,4 +1,7 @@
-/** The annotations of a cluster's objects, and what a migration would change for each workload. */
+/**
+ * Checks the annotations on a cluster's namespaces, sources and workloads. If the controller is Reloader, it also
+ * reports each workload that reroll would treat differently.
+ */
 
 import { NAMESPACES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { KubeObject, Resource } from "../../api/types.ts";
@@ -9,7 +12,7 @@ import { WAVE_ANNOTATION } from "../../workload/follow_rules.ts";
 import { KINDS } from "../../workload/kinds.ts";
 import { findSourceMistakes } from "../../workload/mistakes.ts";
 import { isRunOfCronJob, readWorkload } from "../../workload/workload.ts";
-import { type Installation, whyOut } from "../installation.ts";
+import { type Installation, whyExcluded } from "../installation.ts";
 import { byName, type Finding, finding, type ObjectName } from "../reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "../scope.ts";
 import type { Session } from "../session.ts";
@@ -17,27 +20,44 @@ import { everyKind } from "../target.ts";
 import { isServed } from "./controller.ts";
 import { differences } from "./differences.ts";
 
-export interface Examination {
+export interface CheckedObjects {
   readonly findings: readonly Finding[];
+  /** The uids of the workloads that were checked. */
   readonly workloads: ReadonlySet<string>;
-  /** The settings or some annotation ask for `reload-strategy: evict`. */
+  /** True if the settings or any annotation ask for `reload-strategy: evict`, which needs further rights. */
   readonly evicts: boolean;
 }
 
-/** Sources are read as metadata alone. Without `only`, it looks at the controller's whole scope. */
-export async function examine(session: Session, installation: Installation, only?: string): Promise<Examination> {
+/**
+ * Checks the objects in `onlyNamespace`, or else in every namespace that the controller acts on. It requests only the
+ * metadata of sources, so no Secret's data is fetched.
+ */
+export async function checkObjects(
+  session: Session,
+  installation: Installation,
+  onlyNamespace?: string,
+): Promise<CheckedObjects> {
   const { settings, product } = installation;
   const findings: Finding[] = [];
   const workloads = new Set<string>();
   const sourceNames = new Map<string, string[]>();
   let evicts = settings.reloadStrategy === "evict";
 
-  async function visit(resource: Resource, metadataOnly: boolean, read: (object: KubeObject) => void, quiet = false) {
-    const scopes = only ? [only] : settings.namespaces.length > 0 ? settings.namespaces : [undefined];
+  /**
+   * Calls `read` on each object. If a cluster-wide list is forbidden, it lists the current namespace instead. A
+   * forbidden list is reported as unchecked, unless `optional` is set.
+   */
+  async function visit(
+    resource: Resource,
+    metadataOnly: boolean,
+    read: (object: KubeObject) => void,
+    optional = false,
+  ) {
+    const scopes = onlyNamespace ? [onlyNamespace] : settings.namespaces.length > 0 ? settings.namespaces : [undefined];
     for (const namespace of scopes) {
       if (await session.list({ resource, namespace, metadataOnly }, read)) continue;
       const message = `you may not list ${resource.plural} in ${namespace ?? "all namespaces"}`;
-      if (!quiet) findings.push(finding("unchecked", "annotation", null, message));
+      if (!optional) findings.push(finding("unchecked", "annotation", null, message));
       if (!namespace) await session.list({ resource, namespace: session.namespace, metadataOnly }, read);
     }
   }
@@ -49,14 +69,15 @@ export async function examine(session: Session, installation: Installation, only
     evicts ||= overrides.reloadStrategy === "evict";
     report({ kind: "Namespace", namespace: "", name }, problems);
   };
-  const named = only ? [only] : settings.namespaces;
+  const named = onlyNamespace ? [onlyNamespace] : settings.namespaces;
   if (named.length > 0 || !await session.list({ resource: NAMESPACES, metadataOnly: true }, readNamespace)) {
     for (const name of named.length > 0 ? named : [session.namespace]) {
-      const namespace = await session.peek({ resource: NAMESPACES, name });
+      const namespace = await session.tryGet({ resource: NAMESPACES, name });
       if (namespace) readNamespace(namespace);
-      else {findings.push(
-          finding("unchecked", "annotation", null, `the namespace ${name} is not there, or you may not read it`),
-        );}
+      else {
+        const message = `the namespace ${name} does not exist, or you may not read it`;
+        findings.push(finding("unchecked", "annotation", null, message));
+      }
     }
   }
 
@@ -70,14 +91,15 @@ export async function examine(session: Session, installation: Installation, only
 
   for (const kind of everyKind(settings)) {
     const off = whyKindIsOff(settings, kind);
-    // Listing a kind is refused even where the server does not have it.
+    // The API server checks rights first, so it can answer 403 for a kind that it does not serve. Do not report that.
     const isOptional = off !== undefined ||
       (kind === KINDS.DeploymentConfig && !await isServed(session, kind.resource));
     await visit(kind.resource, false, (object) => {
       const { kindName, namespace, name, uid, mistakes, followRules, overrides } = readWorkload(kind, object, settings);
       const subject = { kind: kindName, namespace, name };
       if (off) {
-        return void (followRules && findings.push(finding("note", "annotation", subject, `it is not rolled: ${off}`)));
+        if (followRules) findings.push(finding("note", "annotation", subject, `it is not rolled: ${off}`));
+        return;
       }
       if (product === "Reloader") {
         const namesOf = (kind: SourceKind) => sourceNames.get(sourceId({ kind, namespace, name: "" })) ?? [];
@@ -98,7 +120,7 @@ export async function examine(session: Session, installation: Installation, only
   const inScope = [];
   for (const found of findings) {
     const namespace = found.object && (found.object.namespace || found.object.name);
-    if (!namespace || !await whyOut(session, installation, namespace)) inScope.push(found);
+    if (!namespace || !await whyExcluded(session, installation, namespace)) inScope.push(found);
   }
   inScope.sort((a, b) => a.object && b.object ? byName(a.object, b.object) : Number(!a.object) - Number(!b.object));
   return { findings: inScope, workloads, evicts };

@@ -1,29 +1,43 @@
-/** The rights that a controller's settings call for, and what it costs to lack each. */
+/** The RBAC rights that a controller needs for its settings, and what happens if it lacks each one. */
 
-import { NAMESPACES, POD_STATUSES, SOURCE_RESOURCES } from "../../api/resources.ts";
+import {
+  CONFIG_MAPS,
+  EVENTS,
+  LEASES,
+  NAMESPACES,
+  POD_STATUSES,
+  PODS,
+  REPLICA_SETS,
+  SOURCE_RESOURCES,
+} from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
 import { dataKindsInForce } from "../../cache/scope.ts";
 import { META_INFO } from "../../options/published.ts";
 import type { Settings } from "../../options/settings.ts";
 import { type Kind, KINDS } from "../../workload/kinds.ts";
 
+/** Verbs on one resource that the controller's service account should be allowed. */
 export interface Right {
   readonly verbs: readonly string[];
   readonly resource: Resource;
   readonly subresource?: string;
   readonly name?: string;
-  /** None for the whole cluster. */
+  /** Undefined if the right is needed in the whole cluster. */
   readonly namespace: string | undefined;
-  /** Without it, some change does not roll. Otherwise reroll makes do. */
+  /** True if some change would not roll without this right. False if reroll can work without it. */
   readonly essential: boolean;
-  readonly cost: string;
+  /** What happens without the right. It completes the sentence "may not VERB RESOURCE, so ...". */
+  readonly consequence: string;
 }
 
-const resourceOf = (group: string, plural: string): Resource => ({ group, version: "v1", plural });
-const PODS = resourceOf("", "pods");
-
-function right(verbs: string, resource: Resource, essential: boolean, cost: string, more?: Partial<Right>): Right {
-  return { verbs: verbs.split(" "), resource, essential, cost, namespace: undefined, ...more };
+function right(
+  verbs: string,
+  resource: Resource,
+  essential: boolean,
+  consequence: string,
+  more?: Partial<Right>,
+): Right {
+  return { verbs: verbs.split(" "), resource, essential, consequence, namespace: undefined, ...more };
 }
 
 function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts: boolean): Generator<Right> {
@@ -32,12 +46,22 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
   }
   if (settings.csi) {
     yield right("list watch", POD_STATUSES, true, "rotations of CSI secrets roll late or never");
-    yield right("list watch", SOURCE_RESOURCES.SecretProviderClass, false, "a class's annotations go unread");
+    yield right(
+      "list watch",
+      SOURCE_RESOURCES.SecretProviderClass,
+      false,
+      "annotations on SecretProviderClasses are ignored",
+    );
   }
   if (settings.webhookUrl) return;
   for (const { resource, batch } of kinds) {
-    yield right(batch || settings.dryRun ? "get list" : "get list patch", resource, true, "they are not rolled");
-    yield right("watch", resource, false, "they are listed for each change, and new ones are recorded late");
+    yield right(
+      batch || settings.dryRun ? "get list" : "get list patch",
+      resource,
+      true,
+      "workloads of that kind are not rolled",
+    );
+    yield right("watch", resource, false, "reroll lists them for each change, and records new ones late");
     if (batch && !settings.dryRun) yield right("patch", resource, false, "they miss changes made while reroll is down");
   }
   if (settings.dryRun) return;
@@ -46,45 +70,47 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
       kinds.includes(KINDS.Job) ? "create delete" : "create",
       KINDS.Job.resource,
       true,
-      "nothing is run again",
+      "no Job or CronJob is run again after a change",
     );
   }
-  yield right("create patch", resourceOf("", "events"), false, "Events are lost");
+  yield right("create patch", EVENTS, false, "Events are lost");
   if (!evicts) return;
-  const cost = "workloads under reload-strategy: evict stay stale";
-  yield right("list", PODS, true, cost);
-  yield right("create", PODS, true, cost, { subresource: "eviction" });
-  yield right("get", resourceOf("apps", "replicasets"), true, cost);
+  const consequence = "workloads under reload-strategy: evict stay stale";
+  yield right("list", PODS, true, consequence);
+  yield right("create", PODS, true, consequence, { subresource: "eviction" });
+  yield right("get", REPLICA_SETS, true, consequence);
 }
 
-/** `kinds` are those in force that the server has. `evicts` says that the settings or some annotation ask for that. */
+/**
+ * `kinds` are the kinds of workload that the settings turn on and the API server serves. `evicts` is true if the
+ * settings or any annotation ask for `reload-strategy: evict`.
+ */
 export function* rightsFor(
   settings: Settings,
-  home: string,
+  controllerNamespace: string,
   kinds: readonly Kind[],
   evicts: boolean,
 ): Generator<Right> {
   const { namespaces, namespaceSelector, liveConfig } = settings;
-  const unread = "policies on a namespace, such as reroll.dev/hold, go unread";
+  const unread = "policies on a namespace, such as reroll.dev/hold, are ignored";
   for (const namespace of namespaces.length > 0 ? namespaces : [undefined]) {
     for (const needed of inWatchedNamespaces(settings, kinds, evicts)) yield { ...needed, namespace };
     if (namespace) yield right("get", NAMESPACES, false, unread, { namespace, name: namespace });
     else if (namespaceSelector) yield right("list watch", NAMESPACES, true, "--namespace-selector matches nothing");
     else yield right("list watch", NAMESPACES, false, unread);
   }
-  for (const resource of liveConfig ? [SOURCE_RESOURCES.Secret, SOURCE_RESOURCES.ConfigMap] : []) {
-    yield right("list watch", resource, false, "it is not read for --live-config", {
-      namespace: home,
+  for (const resource of liveConfig ? [SOURCE_RESOURCES.Secret, CONFIG_MAPS] : []) {
+    yield right("list watch", resource, false, "--live-config cannot read that object", {
+      namespace: controllerNamespace,
       name: liveConfig,
     });
   }
   if (settings.dryRun) return;
-  const unpublished = "these commands cannot learn its settings";
-  yield right("create", SOURCE_RESOURCES.ConfigMap, false, unpublished, { namespace: home });
-  yield right("get update", SOURCE_RESOURCES.ConfigMap, false, unpublished, { namespace: home, name: META_INFO });
+  const unpublished = "explain and status cannot read the controller's settings";
+  yield right("create", CONFIG_MAPS, false, unpublished, { namespace: controllerNamespace });
+  yield right("get update", CONFIG_MAPS, false, unpublished, { namespace: controllerNamespace, name: META_INFO });
   if (!settings.enableHa) return;
-  const leases = resourceOf("coordination.k8s.io", "leases");
-  const namespace = settings.leaseNamespace || home;
-  yield right("create", leases, true, "no replica can lead", { namespace });
-  yield right("get update", leases, true, "no replica can lead", { namespace, name: settings.leaseName });
+  const namespace = settings.leaseNamespace || controllerNamespace;
+  yield right("create", LEASES, true, "no replica can become the leader", { namespace });
+  yield right("get update", LEASES, true, "no replica can become the leader", { namespace, name: settings.leaseName });
 }

@@ -1,17 +1,18 @@
-/** How `doctor` ends, with a cluster or without. */
+/** Turns `doctor`'s findings into its output and exit code, for a cluster or for files. */
 
-import { type CommandResult, counted, EXIT, type Line } from "../output.ts";
-import { type Finding, nameOf, toned } from "../reports.ts";
+import { type CommandResult, counted, EXIT, type OutputLine } from "../output.ts";
+import { type Finding, nameOf, styled } from "../reports.ts";
 
-export function diagnosis(findings: readonly Finding[], examined: string, notes: readonly string[]): CommandResult {
+/** `checked` says what was looked at, such as "5 workloads". */
+export function summarize(findings: readonly Finding[], checked: string, notes: readonly string[]): CommandResult {
   const count = (level: Finding["level"]) => findings.filter((found) => found.level === level).length;
-  const lines: Line[] = findings.map(({ level, check, object, at, message }) => [
-    toned(level),
+  const lines: OutputLine[] = findings.map(({ level, check, object, at, message }) => [
+    styled(level),
     at ?? check,
     object ? `${nameOf(object)}: ${message}` : message,
   ]);
   const unchecked = count("unchecked") > 0 ? `, and ${counted(count("unchecked"), "check")} not made` : "";
-  lines.push(...lines.length > 0 ? [""] : [], `${counted(count("problem"), "problem")} in ${examined}${unchecked}.`);
+  lines.push(...lines.length > 0 ? [""] : [], `${counted(count("problem"), "problem")} in ${checked}${unchecked}.`);
   const exit = count("problem") > 0 ? EXIT.found : count("unchecked") > 0 ? EXIT.incomplete : EXIT.ok;
   return { exit, json: { findings }, lines, notes };
 }

@@ -29,6 +29,7 @@ const FORMS = {
   "a BOM": Buffer.from(`\ufeff${yaml}`),
   "joined files that each have a BOM": `\ufeff${stringify(web)}\ufeff---\n${stringify(settings)}`,
   "UTF-16": Buffer.from(`\ufeff${yaml}`, "utf16le"),
+  "big-endian UTF-16": Buffer.from(`\ufeff${yaml}`, "utf16le").swap16(),
   "a List": stringify(list),
   "a list of another kind": stringify({ ...list, kind: "list" }),
   "a List in JSON with tabs": JSON.stringify(list, null, "\t"),
@@ -49,6 +50,11 @@ for (const [form, content] of Object.entries(FORMS)) {
   });
 }
 
+Deno.test("UTF-16 without a byte order mark is an error, not a guess", () => {
+  assert.throws(() => findingsIn(Buffer.from(yaml, "utf16le")), CommandError);
+  assert.throws(() => findingsIn(Buffer.from(yaml, "utf16le").swap16()), CommandError);
+});
+
 Deno.test("anchors and merge keys are followed, and a finding has the line of its object", () => {
   const text = `kind: List
 items:
@@ -66,7 +72,7 @@ Deno.test("a bare true is a mistake, and a correct manifest has none", () => {
   assert.match(findingsIn(withValue(true))[0]!.message, /write "true", in quotes/);
   assert.deepEqual(findingsIn(withValue("true")), []);
   const labelled = stringify({ ...web, metadata: { name: "web", labels: { [AUTO]: true } } });
-  assert.match(findingsIn(labelled)[0]!.message, /is not text/);
+  assert.match(findingsIn(labelled)[0]!.message, /is not a string/);
 });
 
 Deno.test("a namespace's policy is checked", () => {
