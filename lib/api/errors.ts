@@ -1,16 +1,17 @@
-/** Every failure of a request, classified once. */
+/** The one error type for failed API requests. Callers branch on its `failure`, never on its message. */
 
+/** Why a request failed. */
 export type Failure =
   | "unauthorized" // 401
   | "forbidden" // 403
   | "not-found" // 404
   | "conflict" // 409, which includes "already exists"
-  | "expired" // 410, or a version that the server has not reached: list again
+  | "expired" // 410, or a resourceVersion that the server has not reached yet; the caller must list again
   | "invalid" // 422, and any other 4xx
   | "throttled" // 429
-  | "server" // 5xx, or a reply that is not what the API promises
-  | "network" // no reply: refused, reset, TLS, a deadline, or credentials that could not be had
-  | "aborted"; // by the caller's signal
+  | "server" // 5xx, or a malformed reply
+  | "network" // no reply: a connection or TLS error, a timeout, or credentials that could not be read
+  | "aborted"; // the caller's signal aborted, or the client was closed
 
 export class ApiError extends Error {
   override readonly name = "ApiError";
@@ -18,7 +19,7 @@ export class ApiError extends Error {
   readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
 
-  /** The message never quotes a successful reply's body, which could be a Secret. */
+  /** `message` must not quote the body of a successful reply, because that could be a Secret. */
   constructor(
     failure: Failure,
     message: string,
@@ -35,12 +36,12 @@ export function failedWith(error: unknown, ...failures: Failure[]): error is Api
   return error instanceof ApiError && failures.includes(error.failure);
 }
 
-/** Whether a write that failed this way may have been applied all the same. */
+/** Whether the API server may have applied a write even though the request failed with this error. */
 export function mayHaveApplied(error: unknown): boolean {
   return failedWith(error, "server", "network", "aborted");
 }
 
-/** Resolves to `undefined` where the request fails in one of the given ways. */
+/** Awaits a request. If it fails with one of `failures`, resolves to `undefined` instead of rejecting. */
 export async function tolerating<T>(request: Promise<T>, ...failures: Failure[]): Promise<T | undefined> {
   try {
     return await request;

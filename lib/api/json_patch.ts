@@ -1,4 +1,7 @@
-/** JSON Patch, with paths kept as lists until they are sent, so that no key can be read as a path. */
+/**
+ * Builds JSON Patches (RFC 6902). A path stays an array until the patch is sent, so that a key that contains a slash,
+ * as annotation keys do, is never taken for two steps.
+ */
 
 import { isObject } from "../base/json.ts";
 
@@ -8,16 +11,21 @@ export type Operation =
   | { readonly op: "add" | "replace" | "test"; readonly path: Path; readonly value: unknown }
   | { readonly op: "remove"; readonly path: Path };
 
+/** The request body for these operations, with each path written as a JSON Pointer. */
 export function toJsonPatch(operations: readonly Operation[]): unknown[] {
   const escaped = (step: string | number) => `/${String(step).replaceAll("~", "~0").replaceAll("/", "~1")}`;
   return operations.map((operation) => ({ ...operation, path: operation.path.map(escaped).join("") }));
 }
 
+/** The same operations, with `prefix` put before each path. */
 export function under(prefix: Path, operations: readonly Operation[]): Operation[] {
   return operations.map((operation) => ({ ...operation, path: [...prefix, ...operation.path] }));
 }
 
-/** Sets and removes members of a map of annotations that may not exist yet. */
+/**
+ * The operations that set annotations, or remove those whose new value is `undefined`. If the object has no annotations
+ * yet, they add the whole map, after a test that no other writer has added one since.
+ */
 export function annotate(
   metadata: Path,
   hasAnnotations: boolean,
@@ -35,7 +43,10 @@ export function annotate(
   );
 }
 
-/** Applies additions and replacements in place, for a template that is created rather than patched. */
+/**
+ * Applies the `add` and `replace` operations to `document` in place, and skips the others. This is for the pod template
+ * of an object that reroll creates instead of patching.
+ */
 export function applyTo(document: unknown, operations: readonly Operation[]): void {
   const member = (parent: unknown, step: string | number): unknown =>
     Array.isArray(parent) ? parent[Number(step)] : isObject(parent) ? parent[step] : undefined;

@@ -1,7 +1,12 @@
-/** Resource versions are decimal integers of up to 128 bits: ordered by length, then as text, never as numbers. */
+/**
+ * Compares resourceVersions. They are decimal integers of up to 128 bits, too large for a JavaScript number, so they
+ * are compared by length and then as text.
+ */
 
+/** A `resourceVersion`. */
 export type Version = string;
 
+/** Older than the resourceVersion of any object. */
 export const BEFORE_ALL: Version = "0";
 
 export function isNewer(a: Version, b: Version): boolean {

@@ -23,11 +23,15 @@ export const REPLICATION_CONTROLLERS = core("replicationcontrollers");
 export const REPLICA_SETS: Resource = { group: "apps", version: "v1", plural: "replicasets" };
 export const LEASES: Resource = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 
-/** The resource to watch for a source's data. A SecretProviderClass has no data: its pods' statuses report the versions. */
+/**
+ * The resource to watch for changes to a source's data. A SecretProviderClass holds no data itself: the CSI driver
+ * reports the mounted secret versions in one SecretProviderClassPodStatus per pod.
+ */
 export function dataResourceOf(kind: keyof typeof SOURCE_RESOURCES): Resource {
   return kind === "SecretProviderClass" ? POD_STATUSES : SOURCE_RESOURCES[kind];
 }
 
+/** The name as kubectl writes it, such as `secrets` or `deployments.apps`. */
 export function resourceName({ group, plural }: Resource): string {
   return group ? `${plural}.${group}` : plural;
 }

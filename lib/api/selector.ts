@@ -1,10 +1,11 @@
 /** Label selectors, in the syntax and with the meaning that the API server gives them. */
+
 import { quote } from "../base/text.ts";
 import { isLabelValue, isQualifiedName } from "./names.ts";
 
 export type Operator = "exists" | "absent" | "in" | "notin" | ">" | "<";
 
-/** `k=v` is `in` with one value, and `k!=v` is `notin` with one. */
+/** One term of a selector. `k=v` is stored as `in` with one value, and `k!=v` as `notin` with one value. */
 export interface Requirement {
   readonly key: string;
   readonly operator: Operator;
@@ -18,7 +19,7 @@ export class SelectorError extends Error {
   override readonly name = "SelectorError";
 }
 
-/** Splits at the commas outside parentheses, and trims. */
+/** Splits a selector into trimmed terms. A comma inside parentheses, as in `k in (a,b)`, does not split. */
 export function selectorTerms(text: string): string[] {
   if (text.trim() === "") return [];
   const terms: string[] = [];
@@ -34,9 +35,9 @@ export function selectorTerms(text: string): string[] {
   return [...terms, text.slice(start).trim()];
 }
 
-/** @throws {SelectorError} naming the term at fault. */
+/** @throws {SelectorError} if the selector is invalid. The message quotes the invalid part. */
 export function parseSelector(text: string): Selector {
-  return selectorTerms(text).map((term) => checked(parseTerm(term)));
+  return selectorTerms(text).map((term) => validated(parseTerm(term)));
 }
 
 function parseTerm(term: string): Requirement {
@@ -55,18 +56,15 @@ function parseTerm(term: string): Requirement {
   return { key, operator, values: [rest.slice(sign.length).trim()] };
 }
 
-function checked({ key, operator, values }: Requirement): Requirement {
+function validated({ key, operator, values }: Requirement): Requirement {
   if (!isQualifiedName(key)) throw new SelectorError(`${quote(key)} is not a label key`);
-  if ((operator === "in" || operator === "notin") && values.length === 0) {
-    throw new SelectorError(`${quote(key)} is compared with no values`);
-  }
   for (const value of values) {
     if (!isLabelValue(value)) throw new SelectorError(`${quote(value)} is not a label value`);
     if ((operator === "<" || operator === ">") && integer(value) === undefined) {
       throw new SelectorError(`${quote(value)} is not an integer`);
     }
   }
-  // The API server refuses a set that ends in two empty values, as in `k in (a,,)`.
+  // Duplicates are removed because the API server rejects a set that ends in two empty values, as in `k in (a,,)`.
   return { key, operator, values: [...new Set(values)] };
 }
 
@@ -96,11 +94,11 @@ function formatRequirement({ key, operator, values }: Requirement): string {
 
 export function matchesSelector(selector: Selector, labels: Readonly<Record<string, string>> = {}): boolean {
   return selector.every((requirement) =>
-    holds(requirement, Object.hasOwn(labels, requirement.key) ? labels[requirement.key] : undefined)
+    matchesRequirement(requirement, Object.hasOwn(labels, requirement.key) ? labels[requirement.key] : undefined)
   );
 }
 
-function holds({ operator, values }: Requirement, label: string | undefined): boolean {
+function matchesRequirement({ operator, values }: Requirement, label: string | undefined): boolean {
   switch (operator) {
     case "exists":
       return label !== undefined;
@@ -119,11 +117,13 @@ function holds({ operator, values }: Requirement, label: string | undefined): bo
 }
 
 /**
- * The `labelSelector` parameter that selects the objects with all these labels. No labels give "", which selects all.
- * @throws {SelectorError} if a label is invalid, as it can be in a custom resource: leaving it out would select more.
+ * The `labelSelector` parameter that selects the objects with all these labels. An empty map gives "", which selects
+ * every object.
+ * @throws {SelectorError} if a label is invalid, which a custom resource allows. Skipping that label instead would
+ * select too many objects.
  */
 export function selectorText(matchLabels: Readonly<Record<string, string>>): string {
   return formatSelector(
-    Object.entries(matchLabels).map(([key, value]) => checked({ key, operator: "in", values: [value] })),
+    Object.entries(matchLabels).map(([key, value]) => validated({ key, operator: "in", values: [value] })),
   );
 }

@@ -1,11 +1,11 @@
-/** Turns the server's refusals into errors, whether they come as a reply or as an event of a watch. */
+/** Turns the API server's error replies, and the ERROR events of a watch, into `ApiError`s. */
 
 import { ApiError, type Failure } from "./errors.ts";
 
-/** The server's message for a bad patch can quote the whole object. */
+/** Longer messages are cut, because the API server's message for a bad patch can quote the whole object. */
 const LONGEST_MESSAGE = 1024;
 
-const FAILURES: Readonly<Record<number, Failure>> = {
+const FAILURE_BY_STATUS: Readonly<Record<number, Failure>> = {
   401: "unauthorized",
   403: "forbidden",
   404: "not-found",
@@ -14,6 +14,7 @@ const FAILURES: Readonly<Record<number, Failure>> = {
   429: "throttled",
 };
 
+/** The fields that reroll reads from a Kubernetes `Status`. Nothing has checked their types yet. */
 interface Status {
   readonly code?: unknown;
   readonly message?: unknown;
@@ -23,7 +24,7 @@ interface Status {
 function classify(code: number, message: string, causes: unknown): Failure {
   const tooLarge = Array.isArray(causes) && causes.some((cause) => cause?.reason === "ResourceVersionTooLarge");
   if (tooLarge || code === 504 && message.includes("Too large resource version")) return "expired";
-  return FAILURES[code] ?? (code >= 400 && code < 500 ? "invalid" : "server");
+  return FAILURE_BY_STATUS[code] ?? (code >= 400 && code < 500 ? "invalid" : "server");
 }
 
 function errorOf(action: string, code: number, status: Status, retryAfter?: string | null): ApiError {
@@ -36,13 +37,16 @@ function errorOf(action: string, code: number, status: Status, retryAfter?: stri
   });
 }
 
-/** The object of an `ERROR` event. */
+/** The error for a watch's ERROR event, whose `object` is a Status. */
 export function errorOfEvent(action: string, object: unknown): ApiError {
   const status: Status = object ?? {};
   return errorOf(action, typeof status.code === "number" ? status.code : 500, status);
 }
 
-/** The body is a Status, plain text (priority and fairness), or the page of something in between, which is left out. */
+/**
+ * The error for a reply whose HTTP status is not 2xx. The body is usually a Status, or plain text when API Priority and
+ * Fairness rejects the request. Any other body, such as a proxy's HTML page, is left out of the message.
+ */
 export function errorOfReply(action: string, reply: Pick<Response, "status" | "headers">, body: string): ApiError {
   let status: Status;
   try {

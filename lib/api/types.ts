@@ -1,14 +1,15 @@
-/** What the rest of the program knows of the API server. `client.ts` implements it. */
+/** The types of API requests and Kubernetes objects. `kube/client.ts` implements `Api` and `StreamingApi`. */
 
+/** An API resource: what client-go calls a GroupVersionResource. */
 export interface Resource {
   /** Empty for the core group. */
   readonly group: string;
   readonly version: string;
-  /** Empty for the API version itself, which tells whether it is served. */
+  /** Empty to address the API version's discovery document, which shows whether the server has that version. */
   readonly plural: string;
 }
 
-/** A collection, or with `name` one object. Without `namespace` it is cluster-wide. */
+/** What a request addresses: a collection, or one object if `name` is set. Without `namespace` it is cluster-wide. */
 export interface Address {
   readonly resource: Resource;
   readonly namespace?: string;
@@ -21,21 +22,23 @@ export interface ApiRequest extends Address {
   readonly query?: Readonly<Record<string, string | undefined>>;
   /** Sent as JSON. For a PATCH, an array is a JSON Patch and an object a JSON merge patch. */
   readonly body?: unknown;
-  /** Asks for `metadata` alone. */
+  /** Asks the server to send only each object's `metadata` (PartialObjectMetadata). */
   readonly metadataOnly?: boolean;
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
 }
 
+/** A client of the API server. */
 export interface Api {
   /** Resolves to the parsed reply. Rejects with an `ApiError` and nothing else. */
   request<Reply = KubeObject>(request: ApiRequest): Promise<Reply>;
 }
 
+/** A client that can also stream a reply, as lists and watches need. */
 export interface StreamingApi extends Api {
   /**
-   * The reply's bytes as they arrive, each chunk valid only until the next is asked for.
-   * Ending the iteration closes the request. Throws only `ApiError`.
+   * Yields the reply's bytes as they arrive. The buffer is reused, so a chunk is valid only until the next one is
+   * requested. Ending the iteration closes the request. Throws only `ApiError`.
    */
   stream(request: ApiRequest): AsyncIterable<Uint8Array>;
 }
@@ -63,12 +66,19 @@ export interface ObjectMeta {
   managedFields?: { manager?: string; fieldsV1?: unknown }[];
 }
 
-/** Only `metadata` has a shape that the server enforces for every kind. */
+/** Any Kubernetes object. Only `metadata` is typed, because only its shape is the same for every kind. */
 export interface KubeObject {
   metadata: ObjectMeta;
   [field: string]: unknown;
 }
 
+/**
+ * A model of `@kubernetes/client-node` as it appears in JSON. That library types times as `Date`, because its own
+ * client converts them. reroll imports only its types, and sends and receives times as strings.
+ */
+export type AsJson<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: AsJson<T[Key]> } : T;
+
+/** Identifies one object, such as the one that an Event is about. */
 export interface ObjectReference {
   readonly apiVersion: string;
   readonly kind: string;
@@ -77,18 +87,20 @@ export interface ObjectReference {
   readonly uid: string;
 }
 
+/** The outcome of a feed's latest request. A feed is one list-and-watch of one resource. */
 export type FeedHealth =
   /** A watch is open. */
   | "watching"
-  /** Listing works and watching is forbidden. A list is made, and the watch tried again, every five minutes. */
+  /** Listing is allowed but watching is forbidden. Every five minutes, the feed lists and tries to watch again. */
   | "unwatchable"
   /** Listing is forbidden. */
   | "forbidden"
   /** The server does not have this resource. */
   | "absent"
-  /** Anything else went wrong. */
+  /** The request failed for any other reason. */
   | "failing";
 
+/** One HTTP request to the API server, as the request metrics count it. */
 export interface FinishedRequest {
   readonly method: string;
   readonly host: string;

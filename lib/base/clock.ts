@@ -1,26 +1,27 @@
-/** Time as a dependency, so that tests and the simulation can run it. */
+/** Time and timers behind an interface, so that tests and the simulation can supply a virtual clock. */
 
+/** Cancels a timer. Calling it again, or after the timer has fired, does nothing. */
 export type Cancel = () => void;
 
 export interface Clock {
-  /** Milliseconds since the epoch. May jump. */
+  /** Wall-clock time, in milliseconds since the epoch. It jumps when the system time is set. */
   now(): number;
-  /** Milliseconds since an arbitrary start. Never jumps. */
+  /** Milliseconds since an arbitrary start. It never jumps, so it is the one to measure durations with. */
   monotonic(): number;
   after(delayMs: number, callback: () => void): Cancel;
 }
 
-/** `setTimeout` fires at once for anything longer. */
+/** The longest delay that `setTimeout` supports. Given a longer one, it fires at once. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
-const pending = new Set<Cancel>();
+const activeTimers = new Set<Cancel>();
 
 export const systemClock: Clock = {
   now: () => Date.now(),
   monotonic: () => performance.now(),
   after(delayMs, callback) {
     const fire = () => {
-      pending.delete(cancel);
+      activeTimers.delete(cancel);
       callback();
     };
     const arm = (leftMs: number): ReturnType<typeof setTimeout> =>
@@ -28,18 +29,18 @@ export const systemClock: Clock = {
         ? setTimeout(() => timer = arm(leftMs - LONGEST_TIMEOUT_MS), LONGEST_TIMEOUT_MS)
         : setTimeout(fire, Math.max(0, leftMs));
     const cancel = () => {
-      pending.delete(cancel);
+      activeTimers.delete(cancel);
       clearTimeout(timer);
     };
     let timer = arm(delayMs);
-    pending.add(cancel);
+    activeTimers.add(cancel);
     return cancel;
   },
 };
 
-/** The system clock's timers that have neither fired nor been cancelled. */
+/** Counts the timers of `systemClock` that have neither fired nor been cancelled. */
 export function pendingTimers(): number {
-  return pending.size;
+  return activeTimers.size;
 }
 
 /** Resolves after the delay, or as soon as the signal aborts. Never rejects. */
@@ -56,12 +57,12 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
-/** The delay before the nth attempt (from 1) of something that doubles its patience up to a limit. */
+/** Exponential backoff: `firstMs` for attempt 1, doubled for each further attempt, up to `limitMs`. */
 export function doubling(firstMs: number, limitMs: number, attempt: number): number {
   return Math.min(limitMs, firstMs * 2 ** (attempt - 1));
 }
 
-/** RFC 3339 in whole seconds. */
+/** Formats a time as Kubernetes does: RFC 3339, in whole seconds. */
 export function timestamp(ms: number): string {
   return new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
 }

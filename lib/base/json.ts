@@ -1,4 +1,7 @@
-/** Total readers for JSON whose shape nobody has promised: a custom resource's template can hold anything. */
+/**
+ * Reads fields from JSON of unknown shape, such as the pod template of a custom resource. These functions never throw:
+ * a field that is missing or of the wrong type gives `undefined` or an empty list.
+ */
 
 export type JsonObject = Record<string, unknown>;
 
@@ -6,6 +9,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** The value at `path` in nested objects. Inherited properties such as `constructor` do not count. */
 export function dig(value: unknown, ...path: readonly string[]): unknown {
   for (const key of path) {
     if (!isObject(value) || !Object.hasOwn(value, key)) return undefined;
@@ -34,7 +38,7 @@ export function objectAt(value: unknown, ...path: readonly string[]): JsonObject
   return isObject(found) ? found : undefined;
 }
 
-/** The members of a map whose values are text. */
+/** The entries of the object at `path`, leaving out those whose value is not a string. */
 export function textsAt(value: unknown, ...path: readonly string[]): [key: string, text: string][] {
   return Object.entries(objectAt(value, ...path) ?? {})
     .filter((member): member is [string, string] => typeof member[1] === "string");

@@ -1,25 +1,30 @@
-const MAX_KEPT = 512;
+/** Reduces the memory used by values that are cached for every object in the cluster. */
+
+const MAX_INTERNED_VALUES = 512;
 const MAX_KEY_LENGTH = 256;
 
-/** Returns one instance for all equal values that it has seen lately. For small, immutable ones that recur by the thousand. */
+/**
+ * Creates a function that returns one shared instance for equal values that it was given recently. This saves memory
+ * for small immutable values that recur thousands of times, such as the name of a namespace.
+ */
 export function interner<T>(): (value: T) => T {
-  const kept = new Map<string, T>();
+  const instances = new Map<string, T>();
   return (value) => {
     const key = JSON.stringify(value);
     if (key.length > MAX_KEY_LENGTH) return value;
-    if (kept.size >= MAX_KEPT) kept.clear();
-    return kept.getOrInsert(key, value);
+    if (instances.size >= MAX_INTERNED_VALUES) instances.clear();
+    return instances.getOrInsert(key, value);
   };
 }
 
-/** A copy for keeping. A piece that is cut from a string would keep the whole of that string alive. */
+/** Copies a substring that will be cached. In V8, a substring keeps the whole original string in memory. */
 export function detach(text: string): string {
   return JSON.parse(JSON.stringify(text));
 }
 
 const EMPTY: readonly never[] = Object.freeze([]);
 
-/** For lists that are cached by the thousand: no spare capacity, and one array for all that are empty. */
+/** Copies an array that will be cached, without its unused capacity. All empty arrays share one instance. */
 export function compact<T>(items: readonly T[]): readonly T[] {
   return items.length === 0 ? EMPTY : items.slice();
 }

@@ -1,6 +1,9 @@
-/** Makes text that users wrote safe to show in a log line, an Event or a terminal. */
+/** Builds the text of messages, and makes user input safe to show in a log line, an Event or a terminal. */
 
-/** Controls, bidi and other invisible format characters, line and paragraph separators, and lone surrogates. */
+/**
+ * Matches control characters, invisible format characters (such as those that set the text direction), line and
+ * paragraph separators, and lone surrogates.
+ */
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]/gu;
 
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
@@ -10,12 +13,12 @@ function escape(character: string): string {
     character.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
 }
 
-/** `text` on one line, with every character that could steer a terminal or reorder text written as an escape. */
+/** Returns `text` on one line, escaping every character that could control a terminal or reorder the text. */
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escape);
 }
 
-/** A printable JSON string of at most `maxLength` characters of `text`. It ends in `…` if some were left out. */
+/** Quotes `text` as a printable JSON string. Text beyond `maxLength` characters is replaced with `…`. */
 export function quote(text: string, maxLength = 80): string {
   // The cut must not split a surrogate pair.
   const shown = text.length > maxLength ? `${text.slice(0, maxLength).replace(/[\ud800-\udbff]$/, "")}…` : text;
@@ -29,7 +32,7 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   let best: string | undefined;
   let bestDistance = Math.min(MAX_TYPOS, Math.ceil(word.length / 3)) + 1;
   for (const candidate of candidates) {
-    // The difference in length is a floor on the distance, so a huge word costs nothing.
+    // The edit distance is at least the difference in length, so a huge word is skipped without computing it.
     if (Math.abs(candidate.length - word.length) >= bestDistance) continue;
     const distance = editDistance(word.toLowerCase(), candidate.toLowerCase());
     if (distance < bestDistance) [best, bestDistance] = [candidate, distance];
@@ -37,7 +40,10 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-/** Insertions, deletions, substitutions and swaps of neighbours each count as one. */
+/**
+ * The number of edits that turn `a` into `b`. An edit inserts, deletes or replaces a character, or swaps two adjacent
+ * ones.
+ */
 function editDistance(a: string, b: string): number {
   let twoAbove: number[] = [];
   let above = Array.from({ length: b.length + 1 }, (_, column) => column);
@@ -61,7 +67,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The first few of `items`, and how many more there are. */
+/** Lists the first `limit` items and counts the rest, as in "a, b and 3 more". */
 export function someOf<Item>(items: readonly Item[], limit: number, describe: (item: Item) => string): string {
   const shown = items.slice(0, limit).map(describe).join(", ");
   return items.length > limit ? `${shown} and ${items.length - limit} more` : shown;
