@@ -1,4 +1,4 @@
-/** Requests to the API server. */
+/** The HTTP client for the API server: it adds credentials, applies timeouts, and retries where that is safe. */
 
 import { ApiError } from "../api/errors.ts";
 import { errorOfReply } from "../api/status.ts";
@@ -12,9 +12,12 @@ import { toWire, type WireRequest } from "./wire.ts";
 
 /** Admission webhooks may take 30 s, and the server gives up on a write after 34 s. */
 const DEFAULT_TIMEOUT_MS = 40_000;
-/** Short waits are sat out here. Longer ones go to the caller, who has other work and a backoff of its own. */
+/**
+ * The client itself waits out a Retry-After up to this long. For a longer one it throws, because the caller has other
+ * work to do and its own backoff.
+ */
 const LONGEST_RETRY_AFTER_MS = 5_000;
-const MOST_ATTEMPTS = 4;
+const MAX_ATTEMPTS = 4;
 const LONGEST_ERROR_BODY = 4 * 1024 * 1024;
 const CHUNK_BYTES = 64 * 1024;
 const NO_BYTES = new Uint8Array();
@@ -24,17 +27,17 @@ const encoder = new TextEncoder();
 export interface KubeClientOptions {
   readonly clock: Clock;
   readonly userAgent: string;
-  /** Refuses everything but GET, as "forbidden", without sending it. */
+  /** If true, every request but a GET fails as "forbidden" without being sent. */
   readonly readOnly?: boolean;
-  /** Called for every attempt. */
+  /** Called after each HTTP request, retries included. */
   readonly onRequest?: (report: FinishedRequest) => void;
 }
 
-/** One call, through all of its attempts. */
-interface Exchange {
+/** One call of `request` or `stream`. With retries, it may take several HTTP requests. */
+interface Call {
   readonly method: ApiRequest["method"];
   readonly wire: WireRequest;
-  /** Names the call in errors. */
+  /** The method and path, with which error messages begin. */
   readonly action: string;
   readonly deadline: Deadline;
 }
@@ -44,7 +47,7 @@ export class KubeClient implements StreamingApi {
   readonly #options: KubeClientOptions;
   readonly #host: string;
   readonly #connections: Connections;
-  readonly #underWay = new Set<Exchange>();
+  readonly #inFlight = new Set<Call>();
   #closed = false;
 
   constructor(credentials: Credentials, options: KubeClientOptions) {
@@ -56,49 +59,52 @@ export class KubeClient implements StreamingApi {
 
   /** `timeoutMs` covers the whole call, retries included. */
   async request<Reply = KubeObject>(request: ApiRequest): Promise<Reply> {
-    const exchange = this.#begin(request);
+    const call = this.#begin(request);
     try {
-      const response = await this.#send(exchange);
-      return parseReply(await exchange.deadline.race(response.text()), exchange.action) as Reply;
+      const response = await this.#send(call);
+      return parseReply(await call.deadline.race(response.text()), call.action) as Reply;
     } catch (error) {
-      throw this.#failure(exchange, error);
+      throw this.#toApiError(call, error);
     } finally {
-      this.#end(exchange);
+      this.#end(call);
     }
   }
 
-  /** `timeoutMs` is the longest silence. The first chunk is empty, and says that the server has accepted the request. */
+  /**
+   * Here `timeoutMs` is the longest wait for the next chunk. The first chunk is always empty: it shows the caller that
+   * the server has accepted the request.
+   */
   async *stream(request: ApiRequest): AsyncGenerator<Uint8Array> {
-    const exchange = this.#begin(request);
+    const call = this.#begin(request);
     let body: ReadableStreamBYOBReader | undefined;
     try {
-      body = (await this.#send(exchange)).body?.getReader({ mode: "byob" });
+      body = (await this.#send(call)).body?.getReader({ mode: "byob" });
       yield NO_BYTES;
-      // One buffer for the whole stream: a fresh one for each chunk piles up tens of megabytes between collections.
+      // All chunks share one buffer. A new one for each would waste tens of megabytes between garbage collections.
       for (let buffer = new ArrayBuffer(CHUNK_BYTES); body;) {
-        exchange.deadline.extend();
-        const { value: chunk, done } = await exchange.deadline.race(body.read(new Uint8Array(buffer)));
+        call.deadline.extend();
+        const { value: chunk, done } = await call.deadline.race(body.read(new Uint8Array(buffer)));
         if (done) return;
         buffer = chunk.buffer;
         yield chunk;
       }
     } catch (error) {
-      throw this.#failure(exchange, error);
+      throw this.#toApiError(call, error);
     } finally {
-      this.#end(exchange);
-      // This rejects only with an error that has been thrown above.
+      this.#end(call);
+      // `cancel` rejects only if the stream has failed, and the `catch` above has already thrown that error.
       await body?.cancel().catch(() => {});
     }
   }
 
-  /** Aborts whatever is under way, and every later request. */
+  /** Aborts the requests in flight. Every later request fails as "aborted". */
   close(): void {
     this.#closed = true;
-    for (const { deadline } of this.#underWay) deadline.abort();
+    for (const { deadline } of this.#inFlight) deadline.abort();
     this.#connections.discard();
   }
 
-  #begin(request: ApiRequest): Exchange {
+  #begin(request: ApiRequest): Call {
     const { method, timeoutMs = DEFAULT_TIMEOUT_MS, signal } = request;
     let wire: WireRequest;
     try {
@@ -109,41 +115,43 @@ export class KubeClient implements StreamingApi {
     const action = `${method} ${wire.path}`;
     if (this.#closed) throw new ApiError("aborted", `${action}: the client is closed`);
     if (this.#options.readOnly && method !== "GET") throw new ApiError("forbidden", `${action}: this run is read-only`);
-    const exchange = { method, wire, action, deadline: new Deadline(this.#options.clock, timeoutMs, signal) };
-    this.#underWay.add(exchange);
-    return exchange;
+    const call = { method, wire, action, deadline: new Deadline(this.#options.clock, timeoutMs, signal) };
+    this.#inFlight.add(call);
+    return call;
   }
 
-  #end(exchange: Exchange): void {
-    exchange.deadline.release();
-    this.#underWay.delete(exchange);
+  #end(call: Call): void {
+    call.deadline.release();
+    this.#inFlight.delete(call);
   }
 
-  /** Resolves to a successful reply. Only what certainly had no effect is sent again. */
-  async #send(exchange: Exchange): Promise<Response> {
-    const { deadline } = exchange;
+  /** Resolves to a 2xx response. It retries a request only if the failed attempt certainly changed nothing. */
+  async #send(call: Call): Promise<Response> {
+    const { deadline } = call;
     for (let attempt = 1;; attempt++) {
-      const mayRetry = attempt < MOST_ATTEMPTS;
+      const mayRetry = attempt < MAX_ATTEMPTS;
       const identity = await deadline.race(this.#credentials.current());
       let response: Response;
       try {
-        response = await this.#fetch(exchange, identity);
+        response = await this.#fetch(call, identity);
       } catch (error) {
-        if (isCertificateFailure(error) && await this.#rotated(identity, deadline) && mayRetry) continue;
+        if (isCertificateFailure(error) && await this.#credentialsChanged(identity, deadline) && mayRetry) continue;
         throw error;
       }
       if (response.ok) return response;
 
-      const error = errorOfReply(exchange.action, response, await readRefusal(response));
-      if (error.failure === "unauthorized" && attempt === 1 && await this.#rotated(identity, deadline)) continue;
-      const harmless = error.failure === "throttled" || error.failure === "server" && exchange.method === "GET";
+      const error = errorOfReply(call.action, response, await readErrorBody(response));
+      if (error.failure === "unauthorized" && attempt === 1 && await this.#credentialsChanged(identity, deadline)) {
+        continue;
+      }
+      const safeToRepeat = error.failure === "throttled" || error.failure === "server" && call.method === "GET";
       const waitMs = error.retryAfterMs ?? Infinity;
-      if (!mayRetry || !harmless || waitMs > LONGEST_RETRY_AFTER_MS || waitMs >= deadline.leftMs) throw error;
+      if (!mayRetry || !safeToRepeat || waitMs > LONGEST_RETRY_AFTER_MS || waitMs >= deadline.leftMs) throw error;
       await sleep(this.#options.clock, waitMs, deadline.signal);
     }
   }
 
-  async #fetch({ method, wire, deadline }: Exchange, identity: Identity): Promise<Response> {
+  async #fetch({ method, wire, deadline }: Call, identity: Identity): Promise<Response> {
     const { clock, userAgent, onRequest } = this.#options;
     deadline.signal.throwIfAborted();
     const startedAt = clock.monotonic();
@@ -165,16 +173,16 @@ export class KubeClient implements StreamingApi {
   }
 
   /** Reads the credentials again, and says whether they differ from those that failed. */
-  async #rotated(failed: Identity, deadline: Deadline): Promise<boolean> {
+  async #credentialsChanged(failed: Identity, deadline: Deadline): Promise<boolean> {
     this.#credentials.distrust(failed);
     const { headers, ca, cert } = await deadline.race(this.#credentials.current());
     return headers.authorization !== failed.headers.authorization || ca !== failed.ca || cert !== failed.cert;
   }
 
-  #failure({ action, deadline }: Exchange, cause: unknown): ApiError {
+  #toApiError({ action, deadline }: Call, cause: unknown): ApiError {
     if (cause instanceof ApiError) return cause;
     if (deadline.signal.aborted && !deadline.expired) return new ApiError("aborted", `${action}: aborted`);
-    // Whatever killed this connection has probably killed the idle ones too.
+    // Whatever broke this connection has probably broken the idle ones too.
     this.#connections.discard();
     const reason = deadline.expired
       ? `no reply from ${this.#host} for ${deadline.timeoutMs / 1000} s`
@@ -184,8 +192,9 @@ export class KubeClient implements StreamingApi {
 }
 
 /**
- * When a reused connection closes without a reply, `fetch` sends the request again unless its body is a stream.
- * A write would then apply twice, or be refused by its own precondition and look as if it had never applied.
+ * Wraps a body in a stream, so that `fetch` cannot send it twice. When a reused connection closes without a reply,
+ * `fetch` silently resends any other body. A write would then apply twice, or fail its own precondition the second time
+ * and look as if it had never applied.
  */
 function sendOnce(body: string): ReadableStream<Uint8Array> {
   return new ReadableStream({
@@ -201,13 +210,16 @@ function parseReply(text: string, action: string): unknown {
     const reply: unknown = JSON.parse(text);
     if (typeof reply === "object" && reply !== null) return reply;
   } catch {
-    // The parser's own error quotes the text, so it is not kept even as a cause.
+    // The error from `JSON.parse` quotes the reply, which could be a Secret, so it is not kept even as a cause.
   }
   throw new ApiError("server", `${action}: the reply is not a JSON object`);
 }
 
-/** The status says what happened, so a body that breaks off or never ends is no further failure. */
-async function readRefusal(response: Response): Promise<string> {
+/**
+ * Reads the body of an error reply, up to a size limit. It never throws, even if the body breaks off, because the HTTP
+ * status already says why the request failed.
+ */
+async function readErrorBody(response: Response): Promise<string> {
   const decoder = new TextDecoder();
   let text = "";
   try {
@@ -216,18 +228,18 @@ async function readRefusal(response: Response): Promise<string> {
       if (text.length > LONGEST_ERROR_BODY) break;
     }
   } catch {
-    // What has arrived is enough.
+    // Return the part that has arrived.
   }
   return text + decoder.decode();
 }
 
-/** `fetch` says only "fetch failed". Its cause has the reason, after a copy of the URL. */
+/** Why `fetch` failed. Its own message is only "fetch failed"; the reason is in its `cause`, after the URL. */
 function reasonOf(error: unknown): string {
   const detailed = error instanceof TypeError && error.cause ? error.cause : error;
   return messageOf(detailed).replace(/^error sending request.*? \(?https?:\/\/([^/\s]+)\S*?(?: \(\S+\))?\)?: /, "$1: ");
 }
 
-/** Either side refused the other's certificate, so the request was never read. */
+/** Whether the client or the server rejected the other's certificate. If so, the server never read the request. */
 function isCertificateFailure(error: unknown): boolean {
   return /invalid peer certificate|fatal alert: (\w*Certificate|UnknownCA)/.test(reasonOf(error));
 }

@@ -1,10 +1,9 @@
-/** The pool of connections to the API server. */
-
 import type { Identity } from "./auth/identity.ts";
 
-/** Below the 60 s after which common load balancers forget a connection without a word. */
+/** Common load balancers silently drop a connection that has been idle for 60 s, so the pool closes it sooner. */
 const IDLE_TIMEOUT_MS = 50_000;
 
+/** The pool of connections to the API server. */
 export class Connections {
   readonly #proxy: Deno.Proxy | undefined;
   #open: { readonly client: Deno.HttpClient; readonly identity: Identity } | undefined;
@@ -13,7 +12,7 @@ export class Connections {
     this.#proxy = proxy;
   }
 
-  /** The same pool for as long as the certificates stay the same. */
+  /** The HTTP client for this identity. It is reused until the CA, the client certificate or its key changes. */
   for(identity: Identity): Deno.HttpClient {
     const { ca, cert, key } = identity;
     const open = this.#open;
@@ -24,15 +23,15 @@ export class Connections {
       ...cert && key ? { cert, key } : {},
       proxy: this.#proxy,
       poolIdleTimeout: IDLE_TIMEOUT_MS,
-      // Over HTTP/2 everything shares one connection, which Deno never pings: its silent death would stall every
-      // request at once, and enough watches would use up its streams and block the writes.
+      // With HTTP/2, all requests would share one connection, which Deno never pings. If it died silently, every
+      // request would stall at once. Many watches could also use up its streams and block the writes.
       http2: false,
     });
     this.#open = { client, identity };
     return client;
   }
 
-  /** Drops the idle connections. Requests under way keep theirs. */
+  /** Closes the idle connections. Requests in flight keep theirs. */
   discard(): void {
     this.#open?.client.close();
     this.#open = undefined;

@@ -1,12 +1,11 @@
-/** Ends one request: when it takes too long, or when its caller gives up. */
-
 import type { Cancel, Clock } from "../base/clock.ts";
 
+/** The time limit of one request. Its `signal` aborts when the time is up, or when the caller's signal aborts. */
 export class Deadline {
   readonly timeoutMs: number;
   readonly #controller = new AbortController();
   readonly #clock: Clock;
-  readonly #caller: AbortSignal | undefined;
+  readonly #callerSignal: AbortSignal | undefined;
   #dueAt: number;
   #cancelTimer: Cancel;
   #expired = false;
@@ -14,9 +13,9 @@ export class Deadline {
   constructor(clock: Clock, timeoutMs: number, caller: AbortSignal | undefined) {
     this.timeoutMs = timeoutMs;
     this.#clock = clock;
-    this.#caller = caller;
+    this.#callerSignal = caller;
     this.#dueAt = clock.monotonic() + timeoutMs;
-    this.#cancelTimer = clock.after(timeoutMs, this.#check);
+    this.#cancelTimer = clock.after(timeoutMs, this.#onTimer);
     if (caller?.aborted) this.abort();
     else caller?.addEventListener("abort", this.abort);
   }
@@ -25,6 +24,7 @@ export class Deadline {
     return this.#controller.signal;
   }
 
+  /** True if the time ran out, and false if the request was aborted for another reason or not at all. */
   get expired(): boolean {
     return this.#expired;
   }
@@ -35,14 +35,16 @@ export class Deadline {
 
   readonly abort = (): void => this.#controller.abort();
 
-  /** Starts the time afresh. It sets no timer, so it is cheap enough for every chunk of a stream. */
+  /** Restarts the timeout from now. This sets no timer, so it is cheap enough to call for every chunk of a stream. */
   extend(): void {
     this.#dueAt = this.#clock.monotonic() + this.timeoutMs;
   }
 
   /**
-   * For work that takes no signal, and that others may be waiting for too. Also for reading a reply's body:
-   * `fetch` holds its link to the signal weakly, so after a garbage collection an abort no longer reaches the body.
+   * Awaits `work`, but rejects as soon as `signal` aborts. The work itself goes on, since other requests may share it.
+   *
+   * Reads of a reply's body need this too. `fetch` references the signal only weakly, so after a garbage collection an
+   * abort no longer interrupts the body.
    */
   race<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
@@ -54,14 +56,15 @@ export class Deadline {
     });
   }
 
+  /** Removes the timer and the listener. The owner must call this when the request has ended. */
   release(): void {
     this.#cancelTimer();
-    this.#caller?.removeEventListener("abort", this.abort);
+    this.#callerSignal?.removeEventListener("abort", this.abort);
   }
 
-  readonly #check = (): void => {
+  readonly #onTimer = (): void => {
     if (this.leftMs > 0) {
-      this.#cancelTimer = this.#clock.after(this.leftMs, this.#check);
+      this.#cancelTimer = this.#clock.after(this.leftMs, this.#onTimer);
     } else if (!this.signal.aborted) {
       this.#expired = true;
       this.abort();

@@ -1,18 +1,20 @@
 /**
- * Leader election on a Lease, by the same rules as client-go, so that the two can share one.
- * There is no fencing: two leaders can overlap briefly, and whatever a leader writes has to allow for that.
+ * Leader election on a Lease. It follows client-go's rules, so reroll and a Go controller can compete for one Lease.
+ * There is no fencing: two replicas can briefly both act as leader, so every write of a leader must be safe then.
  */
 
+import type { V1Lease, V1LeaseSpec } from "@kubernetes/client-node";
 import { failedWith, tolerating } from "../api/errors.ts";
 import { LEASES } from "../api/resources.ts";
-import type { Api, ApiRequest, ObjectMeta } from "../api/types.ts";
+import type { Api, ApiRequest, AsJson } from "../api/types.ts";
 import { type Cancel, type Clock, sleep } from "../base/clock.ts";
 
-/** A renewal that was aborted on its way may still land, and make the first try at releasing conflict. */
+/** The API server may still apply a renewal that was aborted at shutdown. The first release then gets a conflict. */
 const RELEASE_ATTEMPTS = 2;
-/** Shutting down must not wait long for a courtesy: an unreleased Lease expires by itself. */
+/** Kept short so that it does not delay shutdown. A Lease that is not released expires by itself. */
 const RELEASE_TIMEOUT_MS = 2_000;
 
+/** The Lease to compete for, the timings (named as in client-go), and the callbacks for changes of leadership. */
 export interface ElectionOptions {
   readonly api: Api;
   readonly clock: Clock;
@@ -24,40 +26,33 @@ export interface ElectionOptions {
   readonly retryPeriodMs: number;
   readonly releaseOnCancel: boolean;
   onLeading(): void;
-  /** Ends each `onLeading`, at shutdown too. A candidate starts as a standby without being told. */
+  /** Called once after each `onLeading`, when leadership ends, also at shutdown. It is not called at the start. */
   onStandby(): void;
-  /** Another holder has written the Lease since it was last read, so it was alive in between. */
+  /** Called when another holder has written the Lease between two reads, which proves that it was alive then. */
   onOtherLeaderRenewed(): void;
   onError(error: unknown): void;
 }
 
-interface LeaseSpec {
-  readonly holderIdentity?: string;
-  readonly leaseDurationSeconds?: number;
-  readonly acquireTime?: string;
-  readonly renewTime?: string;
-  readonly leaseTransitions?: number;
-}
-
-interface Lease {
-  readonly metadata: Partial<ObjectMeta>;
-  readonly spec?: LeaseSpec;
-}
-
-/** Campaigns, leads and campaigns again until the signal aborts; then releases the Lease, if asked to. */
+/** Tries to acquire or renew the Lease until the signal aborts. Then releases it, if `releaseOnCancel` is set. */
 export function runElection(options: ElectionOptions, signal: AbortSignal): Promise<void> {
   return new Candidate(options).run(signal);
 }
 
+type Lease = AsJson<V1Lease>;
+type LeaseSpec = AsJson<V1LeaseSpec>;
 type Limits = Pick<ApiRequest, "signal" | "timeoutMs">;
 
+/** This replica's part in the election. */
 class Candidate {
   readonly #options: ElectionOptions;
-  /** The Lease as last seen, and when its spec last changed by our own clock. The times within it are never trusted. */
+  /**
+   * The Lease as last read or written, and the local monotonic time at which its spec was seen to change. Expiry is
+   * measured from that time. The times in the Lease are never used, since the holder's clock may differ.
+   */
   #seen: { readonly lease: Lease; readonly changedAt: number } | undefined;
-  /** Set while leading. */
+  /** Cancels the timer that ends leadership at the renew deadline. It is set exactly while this replica leads. */
   #cancelDeadline: Cancel | undefined;
-  #hasClaimed = false;
+  #mayHoldLease = false;
 
   constructor(options: ElectionOptions) {
     this.#options = options;
@@ -65,23 +60,23 @@ class Candidate {
 
   async run(signal: AbortSignal): Promise<void> {
     const { clock, renewDeadlineMs, retryPeriodMs, releaseOnCancel } = this.#options;
-    // A request that hangs leaves time for another before the deadline.
+    // With half the deadline as its timeout, a request that hangs leaves time for a second one.
     const limits = { signal, timeoutMs: renewDeadlineMs / 2 };
     while (!signal.aborted) {
       const startedAt = clock.monotonic();
       try {
-        await this.#campaign(limits);
+        await this.#tryAcquireOrRenew(limits);
       } catch (error) {
         if (!signal.aborted) this.#options.onError(error);
       }
       await sleep(clock, startedAt + retryPeriodMs - clock.monotonic(), signal);
     }
     this.#standBy();
-    if (releaseOnCancel && this.#hasClaimed) await this.#release().catch((error) => this.#options.onError(error));
+    if (releaseOnCancel && this.#mayHoldLease) await this.#release().catch((error) => this.#options.onError(error));
   }
 
-  async #campaign(limits: Limits): Promise<void> {
-    // A leader knows the Lease's version, and needs no read.
+  async #tryAcquireOrRenew(limits: Limits): Promise<void> {
+    // The leader has the Lease's resourceVersion from its last write, so it renews without reading first.
     if (this.#cancelDeadline && await this.#claim(this.#seen?.lease, limits)) return;
 
     const lease = await this.#read(limits);
@@ -89,13 +84,13 @@ class Candidate {
     if (this.#isHeldByOther()) {
       this.#standBy();
       if (changed) this.#options.onOtherLeaderRenewed();
-      // A Lease that was deleted is waited out too, since its holder may not have noticed yet.
+      // Wait for expiry even if the Lease was deleted: its holder may not have noticed, and may still be leading.
       if (!this.#hasExpired()) return;
     }
     await this.#claim(lease, limits);
   }
 
-  /** Returns whether the spec differs from one seen before. */
+  /** Remembers the Lease. Returns true if its spec differs from the last one seen, and false the first time. */
   #observe(lease: Lease): boolean {
     const before = this.#seen;
     const same = before !== undefined && JSON.stringify(before.lease.spec) === JSON.stringify(lease.spec);
@@ -120,21 +115,21 @@ class Candidate {
     const { clock, identity, name, leaseDurationMs, renewDeadlineMs } = this.#options;
     const now = microTime(clock);
     const before = lease?.spec;
-    const takeover = { acquireTime: now, leaseTransitions: lease ? (before?.leaseTransitions ?? 0) + 1 : 0 };
-    const spec = {
+    const takeover: LeaseSpec = { acquireTime: now, leaseTransitions: lease ? (before?.leaseTransitions ?? 0) + 1 : 0 };
+    const spec: LeaseSpec = {
       ...before,
       ...before?.holderIdentity === identity ? {} : takeover,
       holderIdentity: identity,
       leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000),
       renewTime: now,
     };
-    // Others start counting when they see the write, which is no sooner than now.
+    // The deadline counts from before the write. Other replicas count from when they see it, which is later.
     const leadUntil = clock.monotonic() + renewDeadlineMs;
-    this.#hasClaimed = true;
+    this.#mayHoldLease = true;
     try {
       this.#observe(await this.#write({ metadata: lease?.metadata ?? { name }, spec }, limits));
     } catch (error) {
-      // Creating fails as "not-found" when the namespace is missing, which the operator must hear of.
+      // A create fails as "not-found" only if the namespace is missing. That is thrown, so that it gets logged.
       if (failedWith(error, "conflict") || lease && failedWith(error, "not-found")) return false;
       throw error;
     }
@@ -142,7 +137,7 @@ class Candidate {
     return true;
   }
 
-  /** The deadline is a timer of its own, so that it keeps time while a request hangs. */
+  /** Leads for `forMs` from now. A separate timer ends the leadership, so it ends on time even if a request hangs. */
   #lead(forMs: number): void {
     if (forMs <= 0) return;
     const wasLeading = this.#cancelDeadline !== undefined;
@@ -164,7 +159,12 @@ class Candidate {
     for (let attempt = 1; attempt <= RELEASE_ATTEMPTS; attempt++) {
       const lease = await this.#read(limits);
       if (lease?.spec?.holderIdentity !== identity) return;
-      const spec = { ...lease.spec, holderIdentity: "", leaseDurationSeconds: 1, renewTime: microTime(clock) };
+      const spec: LeaseSpec = {
+        ...lease.spec,
+        holderIdentity: "",
+        leaseDurationSeconds: 1,
+        renewTime: microTime(clock),
+      };
       if (await tolerating(this.#write({ metadata: lease.metadata, spec }, limits), "conflict")) return;
     }
   }
@@ -174,16 +174,16 @@ class Candidate {
     return tolerating(api.request<Lease>({ method: "GET", resource: LEASES, namespace, name, ...limits }), "not-found");
   }
 
-  /** An update carries the version that was read, so of two candidates only one succeeds. */
+  /** Creates or updates the Lease. An update carries the resourceVersion last seen, so only one candidate can win. */
   #write(lease: Lease, limits: Limits): Promise<Lease> {
     const { api, namespace, name } = this.#options;
-    const body = { apiVersion: `${LEASES.group}/${LEASES.version}`, kind: "Lease", ...lease };
-    const verb = lease.metadata.resourceVersion ? { method: "PUT" as const, name } : { method: "POST" as const };
+    const body: Lease = { apiVersion: `${LEASES.group}/${LEASES.version}`, kind: "Lease", ...lease };
+    const verb = lease.metadata?.resourceVersion ? { method: "PUT" as const, name } : { method: "POST" as const };
     return api.request<Lease>({ ...verb, resource: LEASES, namespace, body, ...limits });
   }
 }
 
-/** The server insists on six fractional digits. */
+/** The current time as a MicroTime, for which the API server requires exactly six fractional digits. */
 function microTime(clock: Clock): string {
   return new Date(clock.now()).toISOString().replace("Z", "000Z");
 }

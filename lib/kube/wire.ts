@@ -1,19 +1,22 @@
-/** How a request is spelled in HTTP. */
+/** Translates an `ApiRequest` into the path, query, headers and body of an HTTP request. */
 
 import { ApiError } from "../api/errors.ts";
 import type { Address, ApiRequest } from "../api/types.ts";
 
-export const FIELD_MANAGER = "reroll";
+const FIELD_MANAGER = "reroll";
 
 export interface WireRequest {
   readonly path: string;
-  /** Empty, or with its question mark. */
+  /** The query string with its leading `?`, or empty. */
   readonly search: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: string | undefined;
 }
 
-/** The server decodes a path before it routes it, so escaping is not enough. An empty name would mean "all". */
+/**
+ * Escapes one segment of a path, and rejects text that would address something else. Escaping alone is not enough: the
+ * API server decodes a path before it routes it, and an empty name would address the whole collection.
+ */
 function segment(text: string): string {
   if (/^\.{0,2}$|[/%]/.test(text) || !text.isWellFormed()) {
     throw new ApiError("invalid", `${JSON.stringify(text)} cannot be a name in Kubernetes`);
@@ -21,7 +24,7 @@ function segment(text: string): string {
   return encodeURIComponent(text);
 }
 
-export function pathOf({ resource, namespace, name, subresource }: Address): string {
+function pathOf({ resource, namespace, name, subresource }: Address): string {
   if (subresource !== undefined && name === undefined) throw new ApiError("invalid", "A subresource needs a name");
   let path = resource.group === "" ? "/api" : `/apis/${segment(resource.group)}`;
   path += `/${segment(resource.version)}`;
@@ -48,7 +51,7 @@ export function toWire(request: ApiRequest): WireRequest {
   for (const [key, value] of Object.entries(request.query ?? {})) if (value !== undefined) query.set(key, value);
   if (request.method !== "GET") query.set("fieldManager", FIELD_MANAGER);
 
-  // Newer servers compress a watch as many gzip members, of which `fetch` reads only the first.
+  // Compression is off because newer API servers send a watch as many gzip members, and `fetch` reads only the first.
   const headers: Record<string, string> = { accept: acceptOf(request), "accept-encoding": "identity" };
   const body = request.body === undefined ? undefined : JSON.stringify(request.body);
   if (body !== undefined) headers["content-type"] = contentTypeOf(request);

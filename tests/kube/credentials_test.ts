@@ -132,6 +132,14 @@ Deno.test("a kubeconfig reads the same as Windows saves it", async () => {
   }
 });
 
+Deno.test("a token file that a kubeconfig names may be UTF-16 too, but only with a byte order mark", async () => {
+  using files = folder();
+  const withToken = (text: string) =>
+    load(kubeconfig({ server }, { tokenFile: files.write("token", Buffer.from(text, "utf16le")) }));
+  assert.deepEqual((await (await withToken("\uFEFFabc")).current()).headers, { authorization: "Bearer abc" });
+  await assert.rejects(withToken("abc"), /a header cannot carry/);
+});
+
 Deno.test("a kubeconfig that cannot be honoured is an error that names the cause and no secret", async () => {
   const cases: [unknown, RegExp, string?][] = [
     ["users:\n- token: hunter2: x", /not valid YAML: .* line 2/],
@@ -188,7 +196,7 @@ Deno.test("proxy-url is used, with its password, which no error shows", async ()
   assert.ok(head.includes(btoa("me:hunter@2")));
 });
 
-Deno.test("a plugin is told of the cluster, and runs once for all callers when its credential expires", async () => {
+Deno.test("a plugin gets cluster info, and runs once for all callers when its credential expires", async () => {
   using files = folder();
   const clock = new VirtualClock();
   const status = { token: "abc", expirationTimestamp: new Date(clock.now() + 600_000) };

@@ -1,4 +1,4 @@
-/** The election's timing, given each answer to its requests. Real conflicts are in `cluster_test.ts`. */
+/** Tests the election's timing against scripted replies. `cluster_test.ts` tests conflicts on a real API server. */
 
 import assert from "node:assert/strict";
 import { ApiError, type Failure } from "../../lib/api/errors.ts";

@@ -1,4 +1,4 @@
-/** A TLS server on loopback for what no API server does on demand, and files to find it with. */
+/** A TLS server on loopback for faults that a real API server cannot be made to show, and kubeconfigs to reach it. */
 
 import { type Authority, createAuthority } from "../support/tls.ts";
 

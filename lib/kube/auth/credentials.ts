@@ -1,7 +1,7 @@
-/** Finds out which cluster to talk to, and as whom. It never guesses an address. */
+/** Finds the API server's address and the credentials for it. There is no default address. */
 
 import type { Clock } from "../../base/clock.ts";
-import { readText, UnreadableFile, variable } from "./files_and_env.ts";
+import { readBytes, UnreadableFile, variable } from "./files_and_env.ts";
 import { type Credentials, CredentialsError } from "./identity.ts";
 import { inClusterCredentials } from "./in_cluster.ts";
 
@@ -11,41 +11,43 @@ export interface CredentialsOptions {
 }
 
 /**
- * Takes the first of `--kubeconfig`, `KUBECONFIG`, the pod's service account and `~/.kube/config`.
- * A kubeconfig that was asked for and cannot be used is an error: the next place might be another cluster.
+ * Uses the first that is present of `--kubeconfig`, `KUBECONFIG`, the pod's service account and `~/.kube/config`.
+ *
+ * If `--kubeconfig` or `KUBECONFIG` is set but unusable, this throws instead of trying the next place, because that
+ * might lead to a different cluster.
  */
 export async function findCredentials(options: CredentialsOptions, clock: Clock): Promise<Credentials> {
   const context = options.context || undefined;
-  const read = async (path: string) => ({ path, text: await readText(path) });
-  const fromFiles = async (files: { path: string; text: string }[]) => {
-    // A pod never pays for the YAML parser.
+  const read = async (path: string) => ({ path, bytes: await readBytes(path) });
+  const fromFiles = async (files: { path: string; bytes: Uint8Array }[]) => {
+    // Imported on demand, so that a pod that uses its service account never loads the YAML parser or text decoders.
     const { kubeconfigCredentials } = await import("./kubeconfig.ts");
     return kubeconfigCredentials(files, context, clock);
   };
   const tried: string[] = [];
   const noCredentials = () => new CredentialsError(`Found no credentials for a cluster. Tried ${tried.join("; ")}`);
-  const noting = (place: string) => (error: unknown) => {
+  const recordFailure = (place: string) => (error: unknown) => {
     if (!(error instanceof CredentialsError)) throw error;
     tried.push(`${place}: ${error.message}`);
     return undefined;
   };
 
   if (options.kubeconfig) {
-    const file = await read(options.kubeconfig).catch(noting("--kubeconfig"));
+    const file = await read(options.kubeconfig).catch(recordFailure("--kubeconfig"));
     if (!file) throw noCredentials();
     return fromFiles([file]);
   }
   tried.push("--kubeconfig: not given");
 
-  const listed = variable("KUBECONFIG")?.split(Deno.build.os === "windows" ? ";" : ":").filter(Boolean) ?? [];
-  if (listed.length > 0) {
+  const paths = variable("KUBECONFIG")?.split(Deno.build.os === "windows" ? ";" : ":").filter(Boolean) ?? [];
+  if (paths.length > 0) {
     const files = [];
-    for (const path of new Set(listed)) {
+    for (const path of new Set(paths)) {
       try {
         files.push(await read(path));
       } catch (error) {
-        noting("KUBECONFIG")(error);
-        // As for kubectl, the list may name files that do not exist.
+        recordFailure("KUBECONFIG")(error);
+        // As with kubectl, a file in KUBECONFIG that does not exist is skipped.
         if (!(error instanceof UnreadableFile && error.missing)) throw noCredentials();
       }
     }
@@ -55,15 +57,15 @@ export async function findCredentials(options: CredentialsOptions, clock: Clock)
   tried.push("KUBECONFIG: not set");
 
   const inCluster = "the pod's service account";
-  if (context) tried.push(`${inCluster}: passed over, since --context asks for a kubeconfig`);
+  if (context) tried.push(`${inCluster}: skipped, because --context asks for a kubeconfig`);
   else {
-    const credentials = await inClusterCredentials(clock).catch(noting(inCluster));
+    const credentials = await inClusterCredentials(clock).catch(recordFailure(inCluster));
     if (credentials) return credentials;
   }
 
   const home = variable("HOME") ?? variable("USERPROFILE");
   if (!home) tried.push("~/.kube/config: HOME is not set");
-  const file = home && await read(`${home}/.kube/config`).catch(noting("~/.kube/config"));
+  const file = home && await read(`${home}/.kube/config`).catch(recordFailure("~/.kube/config"));
   if (!file) throw noCredentials();
   return fromFiles([file]);
 }

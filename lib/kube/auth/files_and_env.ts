@@ -1,19 +1,20 @@
-/** Variables and files, for a process that may be denied either. */
+/** Reads environment variables and files, either of which Deno's permissions may deny to this process. */
 
 import { messageOf } from "../../base/text.ts";
 import { CredentialsError } from "./identity.ts";
 
-/** Asking first also keeps Deno from prompting at a terminal. */
+/** Whether Deno permits access to this variable. Checking first also keeps Deno from prompting at a terminal. */
 export function mayUseVariable(name: string): boolean {
   return Deno.permissions.querySync({ name: "env", variable: name }).state === "granted";
 }
 
-/** A variable that is empty, or that may not be read, counts as unset. */
+/** The value of an environment variable. One that is empty, or that Deno does not permit, counts as unset. */
 export function variable(name: string): string | undefined {
   return mayUseVariable(name) && Deno.env.get(name) || undefined;
 }
 
 export class UnreadableFile extends CredentialsError {
+  /** The file does not exist, as opposed to being denied, unreadable or empty. */
   readonly missing: boolean;
 
   constructor(path: string, reason: string, missing = false) {
@@ -22,28 +23,32 @@ export class UnreadableFile extends CredentialsError {
   }
 }
 
-/** Windows tools write UTF-16, or UTF-8 with a byte order mark; both are understood. */
-export async function readText(path: string): Promise<string> {
+/** @throws {UnreadableFile} with the path and the reason. */
+export async function readBytes(path: string): Promise<Uint8Array> {
   if (Deno.permissions.querySync({ name: "read", path }).state !== "granted") {
     throw new UnreadableFile(path, "is outside what this process may read");
   }
-  let bytes: Uint8Array;
   try {
-    bytes = await Deno.readFile(path);
+    return await Deno.readFile(path);
   } catch (error) {
     if (error instanceof Deno.errors.NotFound) throw new UnreadableFile(path, "does not exist", true);
     throw new UnreadableFile(path, `cannot be read: ${messageOf(error)}`);
   }
-  const mark = bytes.subarray(0, 2).join();
-  return new TextDecoder(mark === "255,254" ? "utf-16le" : mark === "254,255" ? "utf-16be" : "utf-8").decode(bytes);
 }
 
-/** Reads a file that is replaced from time to time. While it is unreadable or empty, its last content stands. */
-export function rotatingFile(path: string): () => Promise<string> {
+export function decodeUtf8(bytes: Uint8Array): string {
+  return new TextDecoder().decode(bytes);
+}
+
+/**
+ * Returns a reader for a file that is replaced from time to time, such as a token. If the file becomes unreadable or
+ * empty, the reader returns the last content that it read.
+ */
+export function rotatingFile(path: string, decode: (bytes: Uint8Array) => string): () => Promise<string> {
   let last: string | undefined;
   return async () => {
     try {
-      const text = await readText(path);
+      const text = decode(await readBytes(path));
       if (text.trim() === "") throw new UnreadableFile(path, "is empty");
       return last = text;
     } catch (error) {

@@ -1,8 +1,8 @@
-/** Where the API server is and who we are to it, whatever those were read from. */
+/** The types and checks that in-cluster credentials and kubeconfig credentials share. */
 
 import type { Clock } from "../../base/clock.ts";
 
-/** What a request is made with. Certificates and keys are PEM. */
+/** The headers and TLS material with which a request is sent. Certificates and keys are PEM. */
 export interface Identity {
   readonly headers: Readonly<Record<string, string>>;
   readonly ca?: string;
@@ -10,63 +10,68 @@ export interface Identity {
   readonly key?: string;
 }
 
+/** Supplies an identity that can change while reroll runs, because tokens and certificates are rotated. */
 export interface IdentitySource {
-  /** Read again as it ages. Concurrent callers share one reading. */
+  /** The cached identity, which is read again once it is too old. Concurrent callers share one read. */
   current(): Promise<Identity>;
-  /** Has the next `current` read again, unless the identity that failed has been replaced already. */
+  /** Makes the next `current` read the identity again, unless `failed` has already been replaced. */
   distrust(failed: Identity): void;
 }
 
+/** Everything that is needed to reach one API server and authenticate to it. */
 export interface Credentials extends IdentitySource {
-  /** Without a trailing slash. It may have a path. */
+  /** The API server's URL, without a trailing slash. It may include a path. */
   readonly server: string;
-  /** The pod's namespace or the context's, if there is one. */
+  /** The namespace of the pod, or of the kubeconfig's context if that sets one. */
   readonly namespace?: string;
-  /** Where these were found, fit for a log line. */
-  readonly origin: string;
   readonly proxy?: Deno.Proxy;
 }
 
-/** The message is meant for the user, and quotes no credential. */
+/** Credentials are missing or unusable. The message is shown to the user, so it must not quote a credential. */
 export class CredentialsError extends Error {
   override readonly name = "CredentialsError";
 }
 
+/** An identity that was just read, and how long it may be used before it is read again. */
 export interface Reading {
   readonly identity: Identity;
   readonly freshForMs: number;
 }
 
-/** A projected token is replaced at least two minutes before it expires. */
+/** How often credential files are read again. The kubelet replaces a token at least two minutes before it expires. */
 export const REREAD_FILES_MS = 60_000;
 
-/** Reads once at the start, so that unusable credentials are an error now and not at the first request. */
+/**
+ * Caches what `read` returns, and calls it again when the result is too old. The first read happens here, so that
+ * unusable credentials fail at startup and not at the first request.
+ */
 export async function renewing(clock: Clock, read: () => Promise<Reading>): Promise<IdentitySource> {
   let identity: Identity | undefined;
-  let staleAt = -Infinity;
+  let rereadAt = -Infinity;
   let reading: Promise<Identity> | undefined;
 
   async function renew(): Promise<Identity> {
     const fresh = await read();
-    staleAt = clock.monotonic() + fresh.freshForMs;
+    rereadAt = clock.monotonic() + fresh.freshForMs;
     return identity = fresh.identity;
   }
 
   await renew();
   return {
     current() {
-      if (identity && clock.monotonic() < staleAt) return Promise.resolve(identity);
+      if (identity && clock.monotonic() < rereadAt) return Promise.resolve(identity);
       return reading ??= renew().finally(() => reading = undefined);
     },
     distrust(failed) {
-      if (failed === identity) staleAt = -Infinity;
+      if (failed === identity) rereadAt = -Infinity;
     },
   };
 }
 
+/** The Authorization header for a token. `origin` says in an error where the token came from. */
 export function bearer(token: string, origin: string): Record<string, string> {
   const trimmed = token.trim();
-  // Checked here because `fetch` would quote a header that it cannot send.
+  // `fetch` would reject such a header too, but its error would quote the token.
   if (!/^[\x20-\x7e]+$/.test(trimmed)) {
     throw new CredentialsError(`The token of ${origin} is empty, or has characters that a header cannot carry`);
   }

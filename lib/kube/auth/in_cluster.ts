@@ -1,7 +1,7 @@
 /** The credentials that the kubelet gives a pod. */
 
 import type { Clock } from "../../base/clock.ts";
-import { mayUseVariable, readText, rotatingFile, variable } from "./files_and_env.ts";
+import { decodeUtf8, mayUseVariable, readBytes, rotatingFile, variable } from "./files_and_env.ts";
 import { bearer, checkedPem, type Credentials, CredentialsError, renewing, REREAD_FILES_MS } from "./identity.ts";
 
 const SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -14,25 +14,29 @@ export async function inClusterCredentials(clock: Clock): Promise<Credentials> {
   }
   const url = URL.parse(`https://${host.includes(":") ? `[${host}]` : host}:${port}`);
   if (!url || url.href !== `${url.origin}/`) {
-    throw new CredentialsError("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not make an address");
+    throw new CredentialsError("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not form a valid address");
   }
 
   const folder = variable("REROLL_SERVICE_ACCOUNT_DIR") ?? SERVICE_ACCOUNT_DIR;
-  const token = rotatingFile(`${folder}/token`);
-  const ca = rotatingFile(`${folder}/ca.crt`);
-  const source = await renewing(clock, async () => ({
+  const token = rotatingFile(`${folder}/token`, decodeUtf8);
+  const ca = rotatingFile(`${folder}/ca.crt`, decodeUtf8);
+  const identitySource = await renewing(clock, async () => ({
     identity: { headers: bearer(await token(), `${folder}/token`), ca: checkedPem(await ca(), `${folder}/ca.crt`) },
     freshForMs: REREAD_FILES_MS,
   }));
-  const namespace = await readText(`${folder}/namespace`).then((text) => text.trim() || undefined, () => undefined);
+  const namespace = await readBytes(`${folder}/namespace`)
+    .then((bytes) => decodeUtf8(bytes).trim() || undefined, () => undefined);
 
   exemptFromProxy(host);
-  return { ...source, server: url.origin, namespace, origin: "the pod's service account" };
+  return { ...identitySource, server: url.origin, namespace };
 }
 
 /**
- * A proxy that is set for alerts cannot reach the cluster's own address. Deno applies `HTTPS_PROXY` to every client,
- * and only `NO_PROXY` turns that off. That variable hides `no_proxy`, so both have to be within reach.
+ * Adds the API server to `NO_PROXY`. Deno applies `HTTPS_PROXY` to every HTTP client, but a proxy that was set for
+ * alerts cannot reach the API server's in-cluster address.
+ *
+ * Once `NO_PROXY` is set, Deno ignores `no_proxy`, so its entries must be copied. Without permission for both
+ * variables, this does nothing.
  */
 function exemptFromProxy(host: string): void {
   if (!mayUseVariable("NO_PROXY") || !mayUseVariable("no_proxy")) return;

@@ -1,13 +1,13 @@
-/** Credentials from a kubeconfig. Loaded only when there is one. */
+/** Builds credentials from a kubeconfig. `credentials.ts` imports this module only when it has found one. */
 
 import { Buffer } from "node:buffer";
 import type { Clock } from "../../base/clock.ts";
 import { rotatingFile } from "./files_and_env.ts";
 import { bearer, checkedPem, type Credentials, type Reading, renewing, REREAD_FILES_MS } from "./identity.ts";
 import { runPlugin } from "./kubeconfig_exec.ts";
-import { type KubeconfigFile, type Section, selectContext } from "./kubeconfig_file.ts";
+import { decodeFile, type KubeconfigFile, type Section, selectContext } from "./kubeconfig_file.ts";
 
-/** Gives who the user is. The cluster's CA is only for a plugin that asks for it. */
+/** Reads the user's credentials. `ca` is the cluster's CA, which only an exec plugin with `provideClusterInfo` uses. */
 type ReadUser = (ca: string | undefined) => Promise<Reading>;
 
 const anonymous: ReadUser = () => Promise.resolve({ identity: { headers: {} }, freshForMs: Infinity });
@@ -17,26 +17,20 @@ export async function kubeconfigCredentials(
   context: string | undefined,
   clock: Clock,
 ): Promise<Credentials> {
-  const { name, namespace, cluster, user } = selectContext(files, context);
+  const { namespace, cluster, user } = selectContext(files, context);
   const url = serverOf(cluster);
   const proxy = proxyOf(cluster);
   const impersonation = impersonationOf(user);
   const readCa = pemReader(cluster, "certificate-authority");
-  // As with kubectl, credentials never travel in the clear. Plain HTTP is for `kubectl proxy`, which adds its own.
+  // As with kubectl, credentials are never sent over plain HTTP. HTTP is for `kubectl proxy`, which adds its own.
   const readUser = url.protocol === "https:" ? userReader(user, cluster, clock) : anonymous;
 
-  const source = await renewing(clock, async () => {
+  const identitySource = await renewing(clock, async () => {
     const ca = await readCa();
     const { identity, freshForMs } = await readUser(ca);
     return { identity: { ...identity, headers: { ...identity.headers, ...impersonation }, ca }, freshForMs };
   });
-  return {
-    ...source,
-    server: url.origin + url.pathname.replace(/\/+$/, ""),
-    namespace,
-    proxy,
-    origin: `context ${JSON.stringify(name)} of ${files.map(({ path }) => path).join(", ")}`,
-  };
+  return { ...identitySource, server: url.origin + url.pathname.replace(/\/+$/, ""), namespace, proxy };
 }
 
 function serverOf(cluster: Section): URL {
@@ -66,7 +60,7 @@ function proxyOf(cluster: Section): Deno.Proxy | undefined {
   if (!url || !/^(https?|socks5h?):$/.test(url.protocol)) {
     throw cluster.error("has a proxy-url that is not an http, https or socks5 URL");
   }
-  // The password is kept out of the URL, which errors may quote.
+  // The password is passed apart from the URL, because error messages may quote the URL.
   const address = { url: `${url.protocol}//${url.host}` };
   if (!url.username) return address;
   try {
@@ -77,7 +71,7 @@ function proxyOf(cluster: Section): Deno.Proxy | undefined {
   }
 }
 
-/** `KEY-data` comes before the file that `KEY` names. */
+/** Returns a reader for a PEM field such as `client-key`. Inline data (`client-key-data`) wins over the file. */
 function pemReader(section: Section, key: string): () => Promise<string | undefined> {
   const data = section.text(`${key}-data`);
   if (data) {
@@ -86,15 +80,15 @@ function pemReader(section: Section, key: string): () => Promise<string | undefi
   }
   const path = section.path(key);
   if (!path) return () => Promise.resolve(undefined);
-  const read = rotatingFile(path);
+  const read = rotatingFile(path, decodeFile);
   return async () => checkedPem(await read(), path);
 }
 
-/** `tokenFile` comes before `token`, as it is the one that stays fresh. */
+/** Returns a reader for the Authorization header. `tokenFile` wins over `token`, because the file can be rotated. */
 function authorizationReader(user: Section): () => Promise<Record<string, string> | undefined> {
   const path = user.path("tokenFile");
   if (path) {
-    const read = rotatingFile(path);
+    const read = rotatingFile(path, decodeFile);
     return async () => bearer(await read(), path);
   }
   const token = user.text("token");
@@ -117,16 +111,19 @@ function userReader(user: Section, cluster: Section, clock: Clock): ReadUser {
   };
 }
 
-/** Ignoring any of this would act with other rights than the user asked for. */
+/**
+ * The impersonation headers for the user's `as` fields. A field that cannot be sent is an error, because ignoring it
+ * would make reroll act with other rights than the user asked for.
+ */
 function impersonationOf(user: Section): Record<string, string> {
   const groups = user.texts("as-groups");
-  // `fetch` joins repeated headers with commas, and the server would read them as one name.
+  // `fetch` joins repeated headers with commas, so the API server would read several groups as one name.
   if (groups.length > 1 || user.section("as-user-extra").keys().length > 0) {
     throw user.error("has several as-groups or an as-user-extra, which is not supported: use `kubectl proxy`");
   }
   const headers: Record<string, string> = {};
   for (const [part, value] of Object.entries({ user: user.text("as"), uid: user.text("as-uid"), group: groups[0] })) {
-    // A header is a string of bytes, which the server reads as UTF-8.
+    // `fetch` sends each character of a header as one byte, and the API server decodes those bytes as UTF-8.
     if (value) headers[`impersonate-${part}`] = Buffer.from(value).toString("latin1");
   }
   return headers;

@@ -1,4 +1,4 @@
-/** Runs a kubeconfig's credential plugin. Its output is a credential, and is never quoted. */
+/** Runs a kubeconfig's exec credential plugin. Its output is a credential, so no error quotes it. */
 
 import { Buffer } from "node:buffer";
 import type { Clock } from "../../base/clock.ts";
@@ -8,10 +8,13 @@ import { Section } from "./kubeconfig_file.ts";
 
 /** Long enough for a person to log in with a browser. */
 export const PLUGIN_TIMEOUT_MS = 120_000;
-/** A credential is replaced this long before it expires, so that it does not expire on its way. */
+/** The plugin runs again this long before its credential expires, so that it does not expire during a request. */
 const EXPIRY_MARGIN_MS = 10_000;
-/** A plugin with a cache of its own repeats a credential until it has expired. */
-const LEAST_LIFETIME_MS = 1_000;
+/**
+ * The shortest time for which a credential is reused. A plugin with its own cache returns the same credential until it
+ * expires, and would otherwise be run for every request within the expiry margin.
+ */
+const MIN_LIFETIME_MS = 1_000;
 const API_VERSIONS = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 
 interface ClusterInfo {
@@ -42,7 +45,7 @@ function describeCluster({ cluster, ca }: ClusterInfo): Record<string, unknown> 
 }
 
 function spawn(exec: Section, interactive: boolean, execInfo: string): Deno.ChildProcess {
-  // A bare name is looked for on PATH; a path is relative to the kubeconfig.
+  // As with kubectl, a bare command name is looked up on PATH, and a path is relative to the kubeconfig.
   const command = /[\\/]/.test(exec.text("command") ?? "") ? exec.path("command") : exec.text("command");
   if (!command) throw exec.error("has no command");
   const args = exec.texts("args");
@@ -66,12 +69,12 @@ async function outputOf(child: Deno.ChildProcess, exec: Section, clock: Clock): 
   let timedOut = false;
   const cancel = clock.after(PLUGIN_TIMEOUT_MS, () => {
     timedOut = true;
-    // The plugin's own children may hold the pipe open after it is gone.
+    // Stop reading too, because a child process of the plugin may keep the pipe open after the plugin is killed.
     reader.cancel().catch(() => {});
     try {
       child.kill("SIGKILL");
     } catch {
-      // It has ended already.
+      // The plugin has already exited.
     }
   });
   try {
@@ -108,6 +111,6 @@ function parseCredential(output: string, exec: Section, clock: Clock): Reading {
       cert: cert && checkedPem(cert, `The certificate from the ${exec.origin}`),
       key: key && checkedPem(key, `The key from the ${exec.origin}`),
     },
-    freshForMs: Math.max(LEAST_LIFETIME_MS, lifetimeMs - EXPIRY_MARGIN_MS),
+    freshForMs: Math.max(MIN_LIFETIME_MS, lifetimeMs - EXPIRY_MARGIN_MS),
   };
 }

@@ -1,15 +1,27 @@
 /** Reads and merges kubeconfigs as kubectl does. No error quotes a file's text, which holds credentials. */
 
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
 import { CredentialsError } from "./identity.ts";
 
 export interface KubeconfigFile {
   readonly path: string;
-  readonly text: string;
+  readonly bytes: Uint8Array;
 }
 
-/** One mapping of a kubeconfig, whose fields are checked as they are read. Null and "" count as absent. */
+/**
+ * Decodes a kubeconfig, or a file that it names. Windows tools write UTF-16 or UTF-8 with a byte order mark, and the
+ * mark selects the encoding. A file without one is UTF-8.
+ */
+export function decodeFile(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes);
+}
+
+/**
+ * One YAML mapping in a kubeconfig, such as a cluster or a user. Each getter checks the type of the field that it
+ * reads. A field that is null, or a text field that is "", counts as absent.
+ */
 export class Section {
   readonly #fields: Readonly<Record<string, unknown>>;
   readonly #label: string;
@@ -22,6 +34,7 @@ export class Section {
     this.#fields = (value ?? {}) as Record<string, unknown>;
   }
 
+  /** Names this section in error messages, as in `user "admin" in /home/me/.kube/config`. */
   get origin(): string {
     return `${this.#label} in ${this.#file}`;
   }
@@ -50,7 +63,7 @@ export class Section {
     return value;
   }
 
-  /** Relative to the file that names it. */
+  /** A field that holds a path. A relative path is resolved against the folder of this kubeconfig. */
   path(key: string): string | undefined {
     const path = this.text(key);
     return path && resolve(dirname(this.#file), path);
@@ -77,15 +90,15 @@ export class Section {
   }
 }
 
+/** A kubeconfig context, with its cluster and user looked up. */
 export interface Context {
-  readonly name: string;
   readonly namespace: string | undefined;
   readonly cluster: Section;
   readonly user: Section;
 }
 
-function parse({ path, text }: KubeconfigFile): Section {
-  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { merge: true, logLevel: "silent" });
+function parse({ path, bytes }: KubeconfigFile): Section {
+  const document = parseDocument(decodeFile(bytes).replace(/\r\n?/g, "\n"), { merge: true, logLevel: "silent" });
   // kubectl reads the first document and ignores any others.
   const error = document.errors.find(({ code }) => code !== "MULTIPLE_DOCS");
   if (error) {
@@ -101,7 +114,10 @@ function parse({ path, text }: KubeconfigFile): Section {
   return new Section(content, "kubeconfig", path);
 }
 
-/** The first file to set `current-context`, or to define a name, wins. */
+/**
+ * Finds the context `wanted`, or else the current one. If several files set `current-context` or define the same name,
+ * the first file wins.
+ */
 export function selectContext(files: readonly KubeconfigFile[], wanted: string | undefined): Context {
   const configs = files.map(parse);
   const paths = files.map(({ path }) => path).join(", ");
@@ -121,7 +137,6 @@ export function selectContext(files: readonly KubeconfigFile[], wanted: string |
   if (!cluster) throw context.error("names no cluster");
   const user = context.text("user");
   return {
-    name,
     namespace: context.text("namespace"),
     cluster: find("cluster", cluster),
     user: user ? find("user", user) : new Section({}, "anonymous user", paths),
