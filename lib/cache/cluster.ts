@@ -1,5 +1,3 @@
-/** Every cache that the settings call for, and what can be said of the cluster from them. */
-
 import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, newest } from "../api/resource_version.ts";
 import { POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
@@ -17,14 +15,19 @@ import { dataKindsInForce, targetsFor } from "./scope.ts";
 import { DataCache, type SourceCache, type SourceUpdate } from "./sources.ts";
 import { type Cached, WorkloadCache, type WorkloadListener } from "./workloads.ts";
 
+/** Receives the changes in all of the caches. */
 export interface ClusterListener extends WorkloadListener {
   sourceUpdated(update: SourceUpdate): void;
-  /** What is known of this namespace, or of all, has changed in a way that no single event tells. */
+  /**
+   * Asks the listener to evaluate the workloads of a namespace again, or of all namespaces if it is `undefined`. Called
+   * for changes that are not about one source or workload, such as a completed list or a new namespace policy.
+   */
   reconsider(namespace: string | undefined): void;
-  /** A read that decisions were waiting for has found a namespace as it was. */
+  /** Called when a read of a Namespace that rolls were waiting for has found its policy unchanged. */
   policyConfirmed(): void;
 }
 
+/** The dependencies of a `Cluster`. */
 export interface ClusterParts {
   readonly api: Api;
   readonly watcher: Watcher;
@@ -34,19 +37,24 @@ export interface ClusterParts {
   readonly signal: AbortSignal;
 }
 
+/**
+ * reroll's cached view of the cluster. It runs every cache of sources, workloads and namespaces that the settings need,
+ * and passes each lookup to the right one.
+ */
 export class Cluster {
   readonly namespaces: Namespaces;
   readonly #context: CacheContext;
   readonly #listener: ClusterListener;
   readonly #sources: readonly SourceCache[];
   readonly #workloads: readonly WorkloadCache[];
-  /** The caches that cover each namespace, or under `undefined` all of them. */
+  /** The caches by the namespace that they cover. Cluster-wide caches are under the key `undefined`. */
   readonly #sourcesByScope: ReadonlyMap<string | undefined, readonly SourceCache[]>;
   readonly #workloadsByScope: ReadonlyMap<string | undefined, readonly WorkloadCache[]>;
+  /** The feeds that have completed a list or been refused at least once. */
   readonly #answered = new WeakSet<Feed>();
-  /** Feeds of sources that have yet to catch up with a restore of etcd. */
+  /** The source feeds that were disconnected when a restore of etcd was detected, and have not reconnected since. */
   readonly #behindRestore = new Set<Feed>();
-  #ticks = 0;
+  #lastSequence = 0;
 
   constructor(parts: ClusterParts, kinds: readonly Kind[], listener: ClusterListener) {
     const { settings } = parts;
@@ -81,7 +89,7 @@ export class Cluster {
     this.#workloadsByScope = Map.groupBy(this.#workloads, ({ feed }) => feed.target.namespace);
   }
 
-  /** Resolves once the signal has aborted. */
+  /** Runs all caches. Resolves once the signal has aborted. */
   async run(): Promise<void> {
     await Promise.all([
       this.namespaces.run(),
@@ -92,22 +100,25 @@ export class Cluster {
     ]);
   }
 
+  /** Returns the next sequence number. These order everything that this process receives, across all feeds. */
   sequence(): number {
-    return ++this.#ticks;
+    return ++this.#lastSequence;
   }
 
   get sourceCount(): number {
     return this.#sources.reduce((sum, cache) => sum + cache.size, 0);
   }
 
+  /** Returns `undefined` if the source's namespace is out of scope, or if no cache can tell the source's state. */
   getSource({ kind, namespace, name }: SourceRef): CachedSource | undefined {
     const cache = this.namespaces.includes(namespace) ? this.#sourceCache(kind, namespace) : undefined;
     const isBehind = cache?.feeds[0].disconnected && this.#behindRestore.has(cache.feeds[0]);
     return isBehind ? undefined : cache?.getSource(namespace, name);
   }
 
+  /** True if the namespace is in scope, but there is no usable list of its sources of this kind. */
   areUnlisted(kind: SourceKind, namespace: string): boolean {
-    // Where there is a list, even a name that nothing can have is seen to be absent.
+    // No source has an empty name, so `getSource` reports it as absent if there is a list, and as unknown if not.
     return this.namespaces.includes(namespace) && !this.getSource({ kind, namespace, name: "" });
   }
 
@@ -130,19 +141,22 @@ export class Cluster {
     await Promise.all(this.#workloadsIn(namespace).map((cache) => cache.refresh(namespace)));
   }
 
-  /** Before this, a missing source could not be told from one that has not been listed yet. */
+  /**
+   * Whether the first lists of the namespace's sources, and of Namespaces, have completed or been refused. Until then,
+   * a source that is not cached may still exist. For CSI resources, a list that failed counts too.
+   */
   sourcesSynced(namespace: string): boolean {
-    const isIn = ({ kind, feeds }: SourceCache) =>
+    const isSynced = ({ kind, feeds }: SourceCache) =>
       feeds.every((feed) => kind === "SecretProviderClass" ? feed.tried : feed.answered);
-    return this.#sourcesIn(namespace).every(isIn) && this.namespaces.feeds.every((feed) => feed.answered);
+    return this.#sourcesIn(namespace).every(isSynced) && this.namespaces.feeds.every((feed) => feed.answered);
   }
 
-  /** Without a namespace, whether that holds for all. */
+  /** Whether the first list of every workload kind has completed or failed, in one namespace or in all. */
   workloadsSynced(namespace?: string): boolean {
     return (namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)).every(({ feed }) => feed.tried);
   }
 
-  /** What stands against readiness. */
+  /** The reasons why the readiness probe fails. Empty if it passes. */
   problems(): string[] {
     const sources = this.#sources.map(({ feeds }) => feeds[0]);
     const workloads = this.#workloads.map(({ feed }) => feed);
@@ -171,7 +185,10 @@ export class Cluster {
     return this.#sourcesIn(namespace).find((cache) => cache.kind === kind);
   }
 
-  /** Held against a restored record, the data that the restore took back would look like a change. */
+  /**
+   * Hides the sources of disconnected feeds after a restore of etcd. Their caches may hold data from before the
+   * restore, which would look like a change when compared with a workload's restored record.
+   */
   #rewound(): void {
     for (const { feeds: [feed] } of this.#sources) if (feed.disconnected) this.#behindRestore.add(feed);
   }
@@ -179,33 +196,43 @@ export class Cluster {
   #feedChanged(feed: Feed, listed: boolean): void {
     const workloads = this.#workloads.find((cache) => cache.feed === feed);
     workloads?.serveRefreshes();
-    const isNews = (feed.answered || feed.tried) && !this.#answered.has(feed);
+    const isInitialResult = (feed.answered || feed.tried) && !this.#answered.has(feed);
     if (feed.answered) this.#answered.add(feed);
     const hasCaughtUp = !feed.disconnected && this.#behindRestore.delete(feed);
-    if (isNews || hasCaughtUp || (listed ? !workloads : feed.polled)) this.#listener.reconsider(feed.target.namespace);
+    // The last condition is true after any list of sources or Namespaces, or when a polled feed's health changes.
+    if (isInitialResult || hasCaughtUp || (listed ? !workloads : feed.polled)) {
+      this.#listener.reconsider(feed.target.namespace);
+    }
   }
 
+  /**
+   * Runs the caches of one workload kind. With `--is-openshift=auto`, DeploymentConfigs start only once discovery has
+   * found their API.
+   */
   async #runKind(kind: Kind, caches: readonly WorkloadCache[]): Promise<void> {
     const { clock, signal, settings } = this.#context;
-    // No workload can have existed while its kind did not, so none can have missed a change from that time.
-    const noteAbsence = ({ feed }: WorkloadCache) => {
+    // While the server lacks this kind, no such workload exists that could miss a change to a source. So the feed
+    // counts as current up to the newest resourceVersion of the sources.
+    const advanceWhileAbsent = ({ feed }: WorkloadCache) => {
       feed.version = this.#sources.reduce((version, { feeds }) => newest(version, feeds[0].version), BEFORE_ALL);
     };
-    // Asking for OpenShift's kind elsewhere would be refused, and read as a missing right.
-    const asksFirst = kind === KINDS.DeploymentConfig && settings.openShift === "auto";
-    let mayAsk = false;
-    for (let attempt = 1; asksFirst && !signal.aborted; attempt++) {
+    // Outside OpenShift, RBAC would forbid listing DeploymentConfigs, and reroll would report a missing right. So check
+    // API discovery first.
+    const needsDiscovery = kind === KINDS.DeploymentConfig && settings.openShift === "auto";
+    let discoveryAllowed = false;
+    for (let attempt = 1; needsDiscovery && !signal.aborted; attempt++) {
       const answer = await this.#discover(kind);
-      // Once the question has been answered, a refusal comes from an API server that is still starting.
-      if (answer === "served" || (answer === "forbidden" && !mayAsk)) break;
-      mayAsk ||= answer === "not-found";
+      // If discovery is forbidden, try the list. But after an earlier 404, a 403 only means that the server is
+      // starting.
+      if (answer === "served" || (answer === "forbidden" && !discoveryAllowed)) break;
+      discoveryAllowed ||= answer === "not-found";
       for (const cache of caches) {
-        noteAbsence(cache);
+        advanceWhileAbsent(cache);
         cache.feed.setHealth("absent");
       }
       await sleep(clock, doubling(1000, 30_000, attempt), signal);
     }
-    await Promise.all(caches.map((cache) => cache.run(() => noteAbsence(cache))));
+    await Promise.all(caches.map((cache) => cache.run(() => advanceWhileAbsent(cache))));
   }
 
   async #discover({ resource }: Kind): Promise<"served" | "forbidden" | "not-found" | "failed"> {

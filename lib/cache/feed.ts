@@ -1,5 +1,3 @@
-/** One list and watch, and how far it can be trusted. */
-
 import { BEFORE_ALL, type Version } from "../api/resource_version.ts";
 import { resourceName } from "../api/resources.ts";
 import type { Api, FeedHealth } from "../api/types.ts";
@@ -8,7 +6,7 @@ import type { Report } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Target, Watcher, WatchEvent } from "../watch/events.ts";
 
-/** What every cache works with. */
+/** The dependencies that all caches share, and their callbacks into `Cluster`. */
 export interface CacheContext {
   readonly api: Api;
   readonly watcher: Watcher;
@@ -16,51 +14,59 @@ export interface CacheContext {
   readonly report: Report;
   readonly settings: Settings;
   readonly signal: AbortSignal;
-  /** The next number in the order of all arrivals, across feeds. */
+  /** Returns the next sequence number. These order everything that this process receives, across all feeds. */
   sequence(): number;
-  /** A feed has listed, or its health has changed. */
+  /** Called when a feed has finished a list (`listed` is true), or when its health has changed. */
   feedChanged(feed: Feed, listed: boolean): void;
-  /** An object has gone back to an earlier state, which only a restore of etcd brings about. */
+  /** Called when a workload has gone back to an earlier state, which happens only when etcd is restored. */
   rewound(): void;
 }
 
-/** Sees the feed already at the event's version, and is given the version from before. */
+/** Handles one event. `Feed.version` already includes the event; `before` is its value before the event. */
 type Consume = (event: WatchEvent, before: Version) => void;
 
-const FAILING_UNTIL_UNREADY_MS = 60_000;
+/** A feed that has been failing for this long makes the readiness probe fail. */
+const UNREADY_AFTER_FAILING_MS = 60_000;
 
+/** One list-and-watch of one resource. It passes the events to a cache, and tracks how current that cache is. */
 export class Feed {
   readonly target: Target;
   health: FeedHealth | "starting" = "starting";
-  /** It has listed at least once. */
+  /** At least one list has completed. */
   synced = false;
-  /** It has lost touch, and has neither listed nor resumed. Its cache may hold what a restore has taken back. */
+  /**
+   * A request has failed or a list is under way, and the feed has not yet finished a list or resumed its watch. If etcd
+   * was restored meanwhile, the cache may hold data that the cluster no longer has.
+   */
   disconnected = false;
-  /** Its resource can be listed but not watched. */
+  /** reroll may list the resource but not watch it, so the cache is updated by repeated lists. */
   polled = false;
-  /** Everything up to this version has arrived. */
+  /** The feed has received every change up to this resourceVersion. */
   version: Version = BEFORE_ALL;
+  /** The sequence number at which the latest list ended. */
   listedSequence = 0;
   #failingSince: number | undefined;
   readonly #context: CacheContext;
   readonly #costOfRefusal: string;
 
+  /** `costOfRefusal` tells the user what stops working if listing the target is forbidden. */
   constructor(target: Target, costOfRefusal: string, context: CacheContext) {
     this.target = target;
     this.#costOfRefusal = costOfRefusal;
     this.#context = context;
   }
 
-  /** Forbidden, or not served: that is its answer, and nothing waits for another. */
+  /** Listing is forbidden, or the server does not have the resource. The feed retries, but nothing waits for it. */
   get refused(): boolean {
     return this.health === "forbidden" || this.health === "absent";
   }
 
+  /** A list has completed, or the server has refused it. */
   get answered(): boolean {
     return this.synced || this.refused;
   }
 
-  /** It has answered or failed. A kind whose API is broken must not hold up the others. */
+  /** The first list has completed or failed. Callers wait for this where one broken API must not block the rest. */
   get tried(): boolean {
     return this.synced || this.health !== "starting";
   }
@@ -70,17 +76,18 @@ export class Feed {
     return namespace ? `${resourceName(resource)} in ${namespace}` : resourceName(resource);
   }
 
+  /** Why this feed makes the readiness probe fail, if it does. */
   problem(): string | undefined {
     if (!this.answered) return `${this.label} have not been listed yet`;
     const failingMs = this.#context.clock.monotonic() - (this.#failingSince ?? Infinity);
-    return failingMs >= FAILING_UNTIL_UNREADY_MS ? `the watch of ${this.label} is failing` : undefined;
+    return failingMs >= UNREADY_AFTER_FAILING_MS ? `the watch of ${this.label} is failing` : undefined;
   }
 
   run(consume: Consume): Promise<void> {
-    return this.#context.watcher.watch(this.target, (event) => this.#take(event, consume), this.#context.signal);
+    return this.#context.watcher.watch(this.target, (event) => this.#handle(event, consume), this.#context.signal);
   }
 
-  #take(event: WatchEvent, consume: Consume): void {
+  #handle(event: WatchEvent, consume: Consume): void {
     const before = this.version;
     if (event.type === "applied" || event.type === "deleted") this.version = event.object.metadata.resourceVersion;
     if (event.type === "bookmark" || event.type === "listEnded") this.version = event.version;
@@ -99,7 +106,7 @@ export class Feed {
   setHealth(health: FeedHealth, error?: Error): void {
     const { clock, report } = this.#context;
     this.#failingSince = health === "failing" ? this.#failingSince ?? clock.monotonic() : undefined;
-    // An API server that is starting forbids everything, so that settles nothing.
+    // An API server forbids every request while it starts, so a 403 does not show that the feed has reconnected.
     if (health !== "forbidden") this.disconnected = health === "failing";
     if (health === "watching" || health === "unwatchable") this.polled = health === "unwatchable";
     if (health === this.health) return;
@@ -113,7 +120,7 @@ export class Feed {
       report({
         type: "missingRight",
         right: `watch ${this.label}`,
-        cost: "they are listed when needed, and every five minutes",
+        cost: "reroll lists them instead, when a source changes and every five minutes",
       });
     }
     this.#context.feedChanged(this, false);

@@ -1,4 +1,4 @@
-/** A map by namespace and name that holds nothing for a namespace once that is empty. */
+/** A map keyed by namespace and name. It frees a namespace's inner map when the last value in it is deleted. */
 export class Namespaced<T> {
   readonly #byNamespace = new Map<string, Map<string, T>>();
   #size = 0;
@@ -27,7 +27,7 @@ export class Namespaced<T> {
     return this.#byNamespace.get(namespace)?.keys() ?? [];
   }
 
-  /** Without a namespace, all of them. */
+  /** The values in one namespace, or in all namespaces if none is given. */
   *values(namespace?: string): Generator<T> {
     if (namespace !== undefined) return yield* this.#byNamespace.get(namespace)?.values() ?? [];
     for (const named of this.#byNamespace.values()) yield* named.values();

@@ -1,4 +1,4 @@
-/** Which namespaces are in scope, and the policy that each one's annotations set. */
+/** Tracks which namespaces are in scope, and the policy that each Namespace's annotations set. */
 
 import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, type Version } from "../api/resource_version.ts";
@@ -11,56 +11,65 @@ import type { Policy } from "../options/settings.ts";
 import type { WatchEvent } from "../watch/events.ts";
 import { type CacheContext, Feed } from "./feed.ts";
 
+/** What reroll keeps of a Namespace object. */
 export interface Namespace {
   readonly uid: string;
   readonly overrides: Partial<Policy>;
+  /** A message for each policy annotation that is invalid. */
   readonly problems: readonly string[];
-  /** What changed there before this version, while it did not match the selector, rolls nothing. */
+  /**
+   * The resourceVersion at which the namespace began to match `--namespace-selector`, or `BEFORE_ALL` if it was in
+   * scope from the start. Changes to its sources before this version roll nothing.
+   */
   readonly selectedAt: Version;
 }
 
+/** The cache of Namespace objects. */
 export interface Namespaces {
   readonly feeds: readonly Feed[];
   get(name: string): Namespace | undefined;
+  /** Whether the namespace is in scope. */
   includes(name: string): boolean;
-  /** Whether its policy is known, or known to be out of reach. */
+  /** Whether the namespace's policy has been read, or reroll has found that it cannot be. Rolls wait for this. */
   isRead(name: string): boolean;
-  /** A source has changed there, so its policy is about to matter. */
+  /** Called when a workload in the namespace has a pending change, so that its policy can be read again first. */
   expectRolls(name: string): void;
   run(): Promise<unknown>;
 }
 
-const COST = "policies set on a namespace, such as reroll.dev/hold, go unread";
+const COST_OF_REFUSAL = "policies set on a namespace, such as reroll.dev/hold, are ignored";
 
-function read({ metadata }: KubeObject, selectedAt: Version): Namespace {
+function readNamespace({ metadata }: KubeObject, selectedAt: Version): Namespace {
   return { uid: metadata.uid, ...readPolicyOverrides(metadata.annotations), selectedAt };
 }
 
 const differ = (a: Namespace | undefined, b: Namespace | undefined): boolean => JSON.stringify(a) !== JSON.stringify(b);
 
-/** For a controller of the whole cluster. */
+/** Lists and watches the Namespaces. Used when reroll covers the whole cluster. */
 export class WatchedNamespaces implements Namespaces {
   readonly feeds: readonly [Feed];
   readonly #context: CacheContext;
   readonly #changed: (name: string) => void;
-  readonly #known = new Map<string, Namespace>();
+  readonly #byName = new Map<string, Namespace>();
   #listed = new Map<string, Namespace>();
 
   constructor(context: CacheContext, changed: (name: string) => void) {
     const labelSelector = context.settings.namespaceSelector || undefined;
-    const cost = labelSelector ? "no namespace is known to match --namespace-selector, so nothing rolls" : COST;
+    const cost = labelSelector
+      ? "no namespace is known to match --namespace-selector, so nothing rolls"
+      : COST_OF_REFUSAL;
     this.feeds = [new Feed({ resource: NAMESPACES, labelSelector, metadataOnly: true }, cost, context)];
     this.#context = context;
     this.#changed = changed;
   }
 
   get(name: string): Namespace | undefined {
-    return this.#known.get(name);
+    return this.#byName.get(name);
   }
 
   includes(name: string): boolean {
     const { namespaceSelector, namespacesToIgnore } = this.#context.settings;
-    return !namespacesToIgnore.includes(name) && (!namespaceSelector || this.#known.has(name));
+    return !namespacesToIgnore.includes(name) && (!namespaceSelector || this.#byName.has(name));
   }
 
   isRead(): boolean {
@@ -68,37 +77,37 @@ export class WatchedNamespaces implements Namespaces {
   }
 
   expectRolls(): void {
-    // The watch keeps it current.
+    // The watch keeps every policy current, so there is nothing to read again.
   }
 
   run(): Promise<void> {
-    return this.feeds[0].run((event) => this.#take(event));
+    return this.feeds[0].run((event) => this.#handle(event));
   }
 
   #read(object: KubeObject): Namespace {
-    const joins = this.#context.settings.namespaceSelector !== "" && this.feeds[0].synced;
-    return read(
+    const isNewlySelected = this.#context.settings.namespaceSelector !== "" && this.feeds[0].synced;
+    return readNamespace(
       object,
-      this.get(object.metadata.name)?.selectedAt ?? (joins ? object.metadata.resourceVersion : BEFORE_ALL),
+      this.get(object.metadata.name)?.selectedAt ?? (isNewlySelected ? object.metadata.resourceVersion : BEFORE_ALL),
     );
   }
 
-  #take(event: WatchEvent): void {
+  #handle(event: WatchEvent): void {
     if (event.type === "listStarted") this.#listed = new Map();
     if (event.type === "listed") this.#listed.set(event.object.metadata.name, this.#read(event.object));
     if (event.type === "listEnded") {
-      for (const name of new Set([...this.#known.keys(), ...this.#listed.keys()])) {
+      for (const name of new Set([...this.#byName.keys(), ...this.#listed.keys()])) {
         this.#set(name, this.#listed.get(name));
       }
       this.#listed = new Map();
     }
     if (event.type !== "applied" && event.type !== "deleted") return;
     const { name } = event.object.metadata;
-    const happened = event.type === "deleted" ? "delete" : this.#known.has(name) ? "update" : "add";
+    const eventName = event.type === "deleted" ? "delete" : this.#byName.has(name) ? "update" : "add";
     this.#context.report({
       type: "observed",
       resource: "namespaces",
-      event: happened,
+      event: eventName,
       outcome: "handled",
       scanned: [],
       matched: [],
@@ -108,8 +117,8 @@ export class WatchedNamespaces implements Namespaces {
 
   #set(name: string, namespace: Namespace | undefined): void {
     if (!differ(this.get(name), namespace)) return;
-    if (namespace) this.#known.set(name, namespace);
-    else this.#known.delete(name);
+    if (namespace) this.#byName.set(name, namespace);
+    else this.#byName.delete(name);
     this.#changed(name);
   }
 }
@@ -118,26 +127,31 @@ const READ_EVERY_MS = 10_000;
 const READ_AFTER_REFUSAL_MS = 5 * 60_000;
 const READ_AFTER_FAILURE_MS = 1000;
 
-/** For a controller of named namespaces. A Role can grant a GET of its own namespace, but no list or watch of it. */
+/**
+ * Polls each Namespace with a GET. Used when reroll covers named namespaces: a Role can allow a GET of its own
+ * Namespace, but not a list or a watch.
+ */
 export class PolledNamespaces implements Namespaces {
   readonly feeds = [];
   readonly #context: CacheContext;
   readonly #changed: (name: string) => void;
   readonly #confirmed: () => void;
-  readonly #known = new Map<string, Namespace>();
-  readonly #unread: Set<string>;
+  readonly #byName = new Map<string, Namespace>();
+  /** The namespaces whose rolls are waiting for a read. */
+  readonly #awaitingRead: Set<string>;
   readonly #failing = new Set<string>();
-  readonly #alarms = new Map<string, AbortController>();
+  /** Aborting a namespace's controller ends the wait before its next read. */
+  readonly #wakeUps = new Map<string, AbortController>();
 
   constructor(context: CacheContext, changed: (name: string) => void, confirmed: () => void) {
     this.#context = context;
     this.#changed = changed;
     this.#confirmed = confirmed;
-    this.#unread = new Set(context.settings.namespaces);
+    this.#awaitingRead = new Set(context.settings.namespaces);
   }
 
   get(name: string): Namespace | undefined {
-    return this.#known.get(name);
+    return this.#byName.get(name);
   }
 
   includes(name: string): boolean {
@@ -145,56 +159,59 @@ export class PolledNamespaces implements Namespaces {
   }
 
   isRead(name: string): boolean {
-    return !this.#unread.has(name);
+    return !this.#awaitingRead.has(name);
   }
 
-  /** A hold that was set just before the change must count for it. */
+  /** Blocks rolls until the Namespace is read again, so that a hold set just before the change applies to it. */
   expectRolls(name: string): void {
-    if (!this.#known.has(name) || this.#unread.has(name)) return;
-    this.#unread.add(name);
-    this.#alarms.get(name)?.abort();
+    if (!this.#byName.has(name) || this.#awaitingRead.has(name)) return;
+    this.#awaitingRead.add(name);
+    this.#wakeUps.get(name)?.abort();
   }
 
   run(): Promise<unknown> {
-    this.#context.signal.addEventListener("abort", () => this.#alarms.forEach((alarm) => alarm.abort()));
-    return Promise.all(this.#context.settings.namespaces.map((name) => this.#follow(name)));
+    this.#context.signal.addEventListener("abort", () => this.#wakeUps.forEach((wakeUp) => wakeUp.abort()));
+    return Promise.all(this.#context.settings.namespaces.map((name) => this.#poll(name)));
   }
 
-  async #follow(name: string): Promise<void> {
+  async #poll(name: string): Promise<void> {
     while (!this.#context.signal.aborted) {
-      const alarm = new AbortController();
-      this.#alarms.set(name, alarm);
-      await sleep(this.#context.clock, await this.#read(name), alarm.signal);
+      const wakeUp = new AbortController();
+      this.#wakeUps.set(name, wakeUp);
+      await sleep(this.#context.clock, await this.#read(name), wakeUp.signal);
     }
   }
 
-  /** Resolves to the time until the next read. */
+  /** Reads the Namespace once. Resolves to the delay before the next read, in milliseconds. */
   async #read(name: string): Promise<number> {
     const { api, signal, report } = this.#context;
-    const wasOwed = this.#unread.has(name);
+    const wasAwaited = this.#awaitingRead.has(name);
     const before = this.get(name);
     let nextInMs = READ_EVERY_MS;
     try {
-      this.#known.set(name, read(await api.request({ method: "GET", resource: NAMESPACES, name, signal }), BEFORE_ALL));
+      this.#byName.set(
+        name,
+        readNamespace(await api.request({ method: "GET", resource: NAMESPACES, name, signal }), BEFORE_ALL),
+      );
     } catch (error) {
       if (!failedWith(error, "forbidden", "not-found")) {
-        // Rolls wait for this read, so its failure must not be silent.
+        // Rolls may be waiting for this read, so report the first failure in a row.
         if (!signal.aborted && !this.#failing.has(name)) {
           report({ type: "listFailed", resource: NAMESPACES.plural, namespace: name, error: messageOf(error) });
         }
         this.#failing.add(name);
         return READ_AFTER_FAILURE_MS;
       }
-      this.#known.delete(name);
+      this.#byName.delete(name);
       if (error.failure === "forbidden") {
-        report({ type: "missingRight", right: `get namespace ${name}`, cost: COST });
+        report({ type: "missingRight", right: `get namespace ${name}`, cost: COST_OF_REFUSAL });
         nextInMs = READ_AFTER_REFUSAL_MS;
       }
     }
     this.#failing.delete(name);
-    if (wasOwed) this.#unread.delete(name);
+    if (wasAwaited) this.#awaitingRead.delete(name);
     if (differ(before, this.get(name))) this.#changed(name);
-    else if (wasOwed) this.#confirmed();
+    else if (wasAwaited) this.#confirmed();
     return nextInMs;
   }
 }

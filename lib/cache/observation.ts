@@ -1,4 +1,4 @@
-/** A source's update, in the terms in which Reloader's metrics count it. */
+/** Describes an update of a source with the label values that Reloader's metrics use. */
 
 import { dataResourceOf } from "../api/resources.ts";
 import type { Occurrence } from "../occurrence.ts";

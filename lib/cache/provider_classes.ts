@@ -1,5 +1,3 @@
-/** The SecretProviderClasses of one scope: their versions from the pods' statuses, their annotations from themselves. */
-
 import { isNewer, type Version } from "../api/resource_version.ts";
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import { type PodStatus, type ProviderClass, readPodStatus, rotate, withStatuses } from "../source/csi.ts";
@@ -15,11 +13,15 @@ import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 import type { SourceCache, SourceUpdate } from "./sources.ts";
 
-interface Named {
+interface NamespacedName {
   readonly namespace: string;
   readonly name: string;
 }
 
+/**
+ * The SecretProviderClasses of one namespace, or of the whole cluster. It needs two feeds: the mounted secret versions
+ * come from the SecretProviderClassPodStatuses, and the annotations from the classes themselves.
+ */
 export class ProviderClassCache implements SourceCache {
   readonly kind = "SecretProviderClass";
   readonly feeds: readonly [statuses: Feed, classes: Feed];
@@ -27,16 +29,17 @@ export class ProviderClassCache implements SourceCache {
   readonly #updated: (update: SourceUpdate) => void;
   readonly #classes = new Namespaced<ProviderClass>();
   #statuses = new Namespaced<PodStatus>();
+  /** Collects the list in progress, and replaces `#statuses` when that ends. `#listedAnnotations` does likewise. */
   #listedStatuses = new Namespaced<PodStatus>();
   #hasListed = false;
   #sourceAnnotations = new Namespaced<SourceAnnotations>();
-  #listedMarks = new Namespaced<SourceAnnotations>();
+  #listedAnnotations = new Namespaced<SourceAnnotations>();
 
   constructor(statuses: Target, context: CacheContext, updated: (update: SourceUpdate) => void) {
     const classes = { ...statuses, resource: SOURCE_RESOURCES.SecretProviderClass, metadataOnly: true };
     this.feeds = [
-      new Feed(statuses, "rotations of CSI secrets roll nothing until it is granted", context),
-      new Feed(classes, "each class counts as having no annotations", context),
+      new Feed(statuses, "rotations of CSI secrets roll nothing until this right is granted", context),
+      new Feed(classes, "annotations on SecretProviderClasses are ignored", context),
     ];
     this.#context = context;
     this.#updated = updated;
@@ -46,7 +49,7 @@ export class ProviderClassCache implements SourceCache {
     return this.#classes.size;
   }
 
-  /** A class that no pod mounts is unknown rather than absent: nothing tells what it holds. */
+  /** Returns `undefined` (unknown, not absent) for a class that no pod mounts, since no status reports its data. */
   getSource(namespace: string, name: string): CachedSource | undefined {
     const source = this.#classes.get(namespace, name)?.source;
     const [{ version, listedSequence }] = this.feeds;
@@ -61,25 +64,25 @@ export class ProviderClassCache implements SourceCache {
   run(): Promise<unknown> {
     const [statuses, classes] = this.feeds;
     return Promise.all([
-      statuses.run((event, before) => this.#takeStatus(event, before)),
-      classes.run((event) => this.#takeClass(event)),
+      statuses.run((event, before) => this.#handleStatusEvent(event, before)),
+      classes.run((event) => this.#handleClassEvent(event)),
     ]);
   }
 
-  #takeClass(event: WatchEvent): void {
-    if (event.type === "listStarted") this.#listedMarks = new Namespaced();
-    if (event.type === "listEnded") this.#sourceAnnotations = this.#listedMarks;
+  #handleClassEvent(event: WatchEvent): void {
+    if (event.type === "listStarted") this.#listedAnnotations = new Namespaced();
+    if (event.type === "listEnded") this.#sourceAnnotations = this.#listedAnnotations;
     if (!("object" in event)) return;
     const { namespace = "", name } = event.object.metadata;
-    const sourceAnnotations = event.type === "listed" ? this.#listedMarks : this.#sourceAnnotations;
+    const sourceAnnotations = event.type === "listed" ? this.#listedAnnotations : this.#sourceAnnotations;
     if (event.type === "deleted") sourceAnnotations.delete(namespace, name);
     else sourceAnnotations.set(namespace, name, readSourceAnnotations(event.object, this.#context.settings));
-    if (event.type !== "listed") this.#tell({ namespace, name }, undefined, this.feeds[0].version);
+    if (event.type !== "listed") this.#notify({ namespace, name }, undefined, this.feeds[0].version);
   }
 
-  #takeStatus(event: WatchEvent, before: Version): void {
+  #handleStatusEvent(event: WatchEvent, before: Version): void {
     if (event.type === "listStarted") this.#listedStatuses = new Namespaced();
-    if (event.type === "listEnded") this.#takeList(before);
+    if (event.type === "listEnded") this.#applyList(before);
     if (!("object" in event)) return;
     const { namespace = "", name } = event.object.metadata;
     const statuses = event.type === "listed" ? this.#listedStatuses : this.#statuses;
@@ -89,33 +92,34 @@ export class ProviderClassCache implements SourceCache {
     else statuses.delete(namespace, name);
     if (event.type === "listed") return;
 
-    const rotated = this.#rotate(from, to, "watch");
+    const rotated = this.#applyRotation(from, to, "watch");
     for (const className of new Set([from?.className, to?.className])) {
       if (className === undefined) continue;
-      const members = this.#statuses.values(namespace).filter((status) => status.className === className);
-      this.#regroup({ namespace, name: className }, [...members]);
-      this.#tell({ namespace, name: className }, rotated ? "changed" : undefined, before);
+      const podStatuses = this.#statuses.values(namespace).filter((status) => status.className === className);
+      this.#rebuildClass({ namespace, name: className }, [...podStatuses]);
+      this.#notify({ namespace, name: className }, rotated ? "changed" : undefined, before);
     }
   }
 
-  #takeList(before: Version): void {
+  #applyList(before: Version): void {
     const previous = this.#statuses;
     this.#statuses = this.#listedStatuses;
     const inOrder = [...this.#statuses.values()].sort((a, b) => isNewer(a.version, b.version) ? 1 : -1);
-    const rotated = inOrder.filter((to) => this.#rotate(previous.get(to.namespace, to.name), to, "list"));
+    const rotated = inOrder.filter((to) => this.#applyRotation(previous.get(to.namespace, to.name), to, "list"));
     const groups = Map.groupBy(inOrder, ({ namespace, className }) => `${namespace}/${className}`);
     for (const { source } of [...this.#classes.values()]) {
-      if (!groups.has(`${source.namespace}/${source.name}`)) this.#regroup(source, []);
+      if (!groups.has(`${source.namespace}/${source.name}`)) this.#rebuildClass(source, []);
     }
-    for (const members of groups.values()) {
-      const [first] = members;
-      if (first) this.#regroup({ namespace: first.namespace, name: first.className }, members);
+    for (const podStatuses of groups.values()) {
+      const [first] = podStatuses;
+      if (first) this.#rebuildClass({ namespace: first.namespace, name: first.className }, podStatuses);
     }
     this.#hasListed = true;
-    for (const { namespace, className } of rotated) this.#tell({ namespace, name: className }, "changed", before);
+    for (const { namespace, className } of rotated) this.#notify({ namespace, name: className }, "changed", before);
   }
 
-  #rotate(from: PodStatus | undefined, to: PodStatus | undefined, by: Arrival["by"]): boolean {
+  /** Applies one pod's change of status to its class. Returns true if it was the first report of a rotation. */
+  #applyRotation(from: PodStatus | undefined, to: PodStatus | undefined, by: Arrival["by"]): boolean {
     if (!from || !to) return false;
     const before = this.#classes.get(to.namespace, to.className);
     const after = before &&
@@ -124,10 +128,11 @@ export class ProviderClassCache implements SourceCache {
     return after !== undefined;
   }
 
-  #regroup({ namespace, name }: Named, members: readonly PodStatus[]): void {
+  /** Recomputes a class from the statuses of the pods that mount it, and drops the class if there are none. */
+  #rebuildClass({ namespace, name }: NamespacedName, podStatuses: readonly PodStatus[]): void {
     const after = withStatuses(
       this.#classes.get(namespace, name),
-      members,
+      podStatuses,
       this.feeds[0].version,
       this.#context.sequence(),
       !this.#hasListed,
@@ -136,7 +141,7 @@ export class ProviderClassCache implements SourceCache {
     else this.#classes.delete(namespace, name);
   }
 
-  #tell({ namespace, name }: Named, what: SourceUpdate["what"], baseline: Version): void {
+  #notify({ namespace, name }: NamespacedName, what: SourceUpdate["what"], baseline: Version): void {
     this.#updated({ source: { kind: this.kind, namespace, name }, what, baseline });
   }
 }

@@ -1,4 +1,4 @@
-/** What the settings say to list and watch. */
+/** Derives from the settings which resources and namespaces to list and watch. */
 
 import { isDnsSubdomain } from "../api/names.ts";
 import { SOURCE_RESOURCES } from "../api/resources.ts";
@@ -6,7 +6,7 @@ import type { Resource } from "../api/types.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Target } from "../watch/events.ts";
 
-/** Helm keeps each revision of each release in a Secret: large, many, and never mounted. */
+/** Helm stores each revision of a release in a Secret. These are large and numerous, and no pod mounts them. */
 const NOT_A_HELM_RELEASE = "type!=helm.sh/release.v1";
 
 /** One target for each watched namespace, or one for the whole cluster. */
@@ -19,6 +19,7 @@ export function targetsFor(resource: Resource, settings: Settings, more: Partial
     : settings.namespaces.map((namespace) => ({ ...target, namespace }));
 }
 
+/** Which of ConfigMap and Secret to watch: those that `--resources-to-ignore` does not name. */
 export function dataKindsInForce({ resourcesToIgnore }: Settings): ("ConfigMap" | "Secret")[] {
   return (["ConfigMap", "Secret"] as const).filter((kind) =>
     !resourcesToIgnore.some((plural) => plural === SOURCE_RESOURCES[kind].plural)

@@ -1,4 +1,4 @@
-/** The ConfigMaps or Secrets of one feed, as digests with their history. */
+/** The interface that every cache of sources has, and the cache of ConfigMaps or Secrets. */
 
 import { oldest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
@@ -17,36 +17,47 @@ import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 import { Tombstones } from "./tombstones.ts";
 
+/** Tells the listener that a cached source has changed. */
 export interface SourceUpdate {
   readonly source: SourceRef;
-  /** None where only its annotations, or our memory of it, changed. */
+  /** `undefined` if the data is unchanged, as when only metadata was written or a tombstone was dropped. */
   readonly what: Cause["what"] | undefined;
-  /** A workload that follows the source only from now on has done so since this version. */
+  /**
+   * The resourceVersion just before this update. A workload that starts to follow the source because of this update
+   * counts as a follower since that version.
+   */
   readonly baseline: Version;
 }
 
+/** The cached sources of one kind, in one namespace or in the whole cluster. */
 export interface SourceCache {
   readonly kind: SourceKind;
-  /** The first is the one that brings the data. */
+  /** The first feed delivers the sources' data. */
   readonly feeds: readonly [Feed, ...Feed[]];
   readonly size: number;
+  /** Returns `undefined` if the cache cannot tell whether the source exists, such as before the first list. */
   getSource(namespace: string, name: string): CachedSource | undefined;
   names(namespace: string): Iterable<string>;
   run(): Promise<unknown>;
 }
 
-/** Longer than a workload's own event can be late: even without a watch, workloads are listed every five minutes. */
+/**
+ * How long a deleted source stays in the cache as a tombstone, for workloads that reroll receives late. Even without a
+ * watch, workloads are listed every five minutes, so this is long enough.
+ */
 const REMEMBER_DELETED_MS = 10 * 60_000;
 
+/** The ConfigMaps or the Secrets of one feed. It keeps each one's digests and history of changes, never its values. */
 export class DataCache implements SourceCache {
   readonly kind: "ConfigMap" | "Secret";
   readonly feeds: readonly [Feed];
   readonly #context: CacheContext;
   readonly #updated: (update: SourceUpdate) => void;
   readonly #sources = new Namespaced<Source>();
-  /** The list in progress. It takes effect all at once, so that what changed together rolls together. */
+  /** The list in progress. It is applied only when complete, so that sources that changed together cause one roll. */
   #listed: Source[] = [];
   #hasListed = false;
+  /** For each tombstone, cancels the timer that will drop it. */
   readonly #expiries = new Map<Source, Cancel>();
   readonly #tombstones = new Tombstones();
 
@@ -57,7 +68,7 @@ export class DataCache implements SourceCache {
     updated: (update: SourceUpdate) => void,
   ) {
     this.kind = kind;
-    this.feeds = [new Feed(target, `changes to these ${kind}s roll nothing until it is granted`, context)];
+    this.feeds = [new Feed(target, `changes to these ${kind}s roll nothing until this right is granted`, context)];
     this.#context = context;
     this.#updated = updated;
   }
@@ -78,11 +89,11 @@ export class DataCache implements SourceCache {
   }
 
   async run(): Promise<void> {
-    await this.feeds[0].run((event, before) => this.#take(event, before));
+    await this.feeds[0].run((event, before) => this.#handle(event, before));
     for (const cancel of this.#expiries.values()) cancel();
   }
 
-  #take(event: WatchEvent, before: Version): void {
+  #handle(event: WatchEvent, before: Version): void {
     switch (event.type) {
       case "listStarted":
         this.#listed = [];
@@ -90,7 +101,7 @@ export class DataCache implements SourceCache {
       case "listed":
         return void this.#listed.push(this.#read(event.object));
       case "listEnded":
-        return this.#takeList(event.version, before);
+        return this.#applyList(event.version, before);
       case "applied":
         return this.#updated(this.#put(this.#read(event.object), "watch", before));
       case "deleted": {
@@ -106,12 +117,12 @@ export class DataCache implements SourceCache {
     const { namespace = "", name, resourceVersion, uid } = object.metadata;
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
-    // A restored etcd gives versions out again, so an equal one is trusted no further than the digest.
+    // A restored etcd issues resourceVersions again, so an equal version is not enough: the digest must match too.
     const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence());
     return isSame && cached.digest === fresh.digest ? cached : fresh;
   }
 
-  #takeList(version: Version, before: Version): void {
+  #applyList(version: Version, before: Version): void {
     const listed = this.#listed;
     this.#listed = [];
     const isFirst = !this.#hasListed;

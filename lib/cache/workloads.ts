@@ -1,5 +1,3 @@
-/** The workloads of one feed, kept in order however their states arrive: by watch, by list, or in a reply. */
-
 import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, isNewer, newest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
@@ -11,25 +9,34 @@ import { baselineOf, isRunOfCronJob, type ReadOrigin, readWorkload, type Workloa
 import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 
+/** A workload in the cache, and when this process received it. */
 export interface Cached {
   workload: Workload;
-  /** It has been there since this version at the earliest. */
+  /** The earliest resourceVersion at which the workload may have been in the state in which it was first cached. */
   readonly since: Version;
-  /** When this state arrived, when any state of it last did, and when the latest read of it began. */
+  /** The sequence number at which the state in `workload` was received. */
   stateSequence: number;
+  /** The sequence number at which the workload was last received, changed or not. */
   seenSequence: number;
+  /** The sequence number at the start of the latest request (list, GET or write) that returned the workload. */
   readSequence: number;
+  /** The monotonic time at which the workload was last received. */
   seenAt: number;
 }
 
 export interface WorkloadListener {
+  /** Called for each new state from the watch, and whenever a list or a reply returns the workload, changed or not. */
   workloadSeen(cached: Cached, origin: ReadOrigin): void;
   workloadGone(workload: Workload): void;
 }
 
-/** Keeps a source that flaps from turning into a stream of lists. */
+/** The least time between lists of one namespace, so that a source that changes rapidly cannot flood the server. */
 const BETWEEN_LISTS_MS = 200;
 
+/**
+ * The workloads of one feed. Their states arrive from the watch, from lists and in replies to requests, in any order.
+ * The cache keeps the newest state of each.
+ */
 export class WorkloadCache {
   readonly kind: Kind;
   readonly feed: Feed;
@@ -37,15 +44,16 @@ export class WorkloadCache {
   readonly #listener: WorkloadListener;
   readonly #cached = new Namespaced<Cached>();
   #listStartSequence = 0;
-  /** The version of each namespace's last list of its own, until the feed has passed it. */
-  readonly #listedAt = new Map<string, Version>();
-  /** Namespaces that are owed a list, with those who wait for it. */
-  readonly #wanted = new Map<string, PromiseWithResolvers<void>>();
+  /** The resourceVersion of the last `refresh` of each namespace, kept until a list by the feed supersedes it. */
+  readonly #refreshVersions = new Map<string, Version>();
+  /** The namespaces for which a list has been requested but not started, each with the promise that callers await. */
+  readonly #refreshRequests = new Map<string, PromiseWithResolvers<void>>();
+  /** The namespaces for which `#listWhileRequested` is running. */
   readonly #refreshing = new Set<string>();
 
   constructor(kind: Kind, target: Target, context: CacheContext, listener: WorkloadListener) {
     this.kind = kind;
-    this.feed = new Feed(target, "they are not rolled until it is granted", context);
+    this.feed = new Feed(target, "these workloads are not rolled until this right is granted", context);
     this.#context = context;
     this.#listener = listener;
   }
@@ -58,59 +66,65 @@ export class WorkloadCache {
     return this.#cached.values(namespace);
   }
 
-  /** `whileAbsent` is called each time that the server is found not to have this kind. */
+  /** Runs the feed. Calls `whileAbsent` each time the API server answers that it does not have this kind. */
   run(whileAbsent: () => void): Promise<void> {
     return this.feed.run((event, before) => {
       if (event.type === "health" && event.health === "absent") whileAbsent();
-      this.#take(event, before);
+      this.#handle(event, before);
     });
   }
 
-  /** Takes in the reply to a request that began at `startTick`. */
+  /** Caches the workload from the reply to a GET or a write. `startSequence` is from before the request was sent. */
   updateFromReply(object: KubeObject, startSequence: number): void {
     const cached = this.get(object.metadata.namespace ?? "", object.metadata.name);
-    // The watch may have told of its deletion already, and would not do so again.
-    if (cached || this.feed.polled) this.#put(object, { by: "read", startSequence, since: this.#since(object) });
+    // Do not add a watched workload that is not cached. Its DELETED event may have come, and would not come again.
+    if (cached || this.feed.polled) this.#put(object, { by: "read", startSequence, since: this.#knownUpTo(object) });
   }
 
-  /** The server says that it is gone. */
+  /** Removes a workload after a request has found that it no longer exists. */
   forget({ namespace, name, uid }: Workload): void {
     const cached = this.get(namespace, name);
     if (cached?.workload.uid === uid) this.#remove(cached);
   }
 
-  /** Where there is no watch, lists the namespace. Resolves once a list that began after this call has ended. */
+  /**
+   * Lists the namespace's workloads, and resolves when a list that began after this call has ended. Resolves without a
+   * list if the feed is watching or cannot list.
+   */
   refresh(namespace: string): Promise<void> {
     if (this.feed.health === "watching" || this.feed.refused) return Promise.resolve();
-    const { promise } = this.#wanted.getOrInsertComputed(namespace, () => Promise.withResolvers());
+    const { promise } = this.#refreshRequests.getOrInsertComputed(namespace, () => Promise.withResolvers());
     this.serveRefreshes();
     return promise;
   }
 
-  /** Until the feed knows whether it may watch, refreshes wait. */
+  /**
+   * Starts the lists that `refresh` requested, or resolves the requests if no list is needed or possible. Until the
+   * feed knows whether it may watch, the requests keep waiting.
+   */
   serveRefreshes(): void {
-    const needless = this.feed.health === "watching" || this.feed.refused;
-    for (const [namespace, waiting] of this.#wanted) {
-      if (needless) {
-        this.#wanted.delete(namespace);
+    const skipList = this.feed.health === "watching" || this.feed.refused;
+    for (const [namespace, waiting] of this.#refreshRequests) {
+      if (skipList) {
+        this.#refreshRequests.delete(namespace);
         waiting.resolve();
-      } else if (this.feed.polled && !this.#refreshing.has(namespace)) void this.#keepFresh(namespace);
+      } else if (this.feed.polled && !this.#refreshing.has(namespace)) void this.#listWhileRequested(namespace);
     }
   }
 
-  async #keepFresh(namespace: string): Promise<void> {
+  async #listWhileRequested(namespace: string): Promise<void> {
     const { clock, signal, report } = this.#context;
     this.#refreshing.add(namespace);
-    for (let failures = 0, waiting; !signal.aborted && (waiting = this.#wanted.get(namespace));) {
-      this.#wanted.delete(namespace);
+    for (let failures = 0, waiting; !signal.aborted && (waiting = this.#refreshRequests.get(namespace));) {
+      this.#refreshRequests.delete(namespace);
       try {
         await this.#list(namespace);
         waiting.resolve();
         failures = 0;
       } catch (error) {
         if (failedWith(error, "aborted")) break;
-        const again = this.#wanted.getOrInsert(namespace, waiting);
-        if (again !== waiting) void again.promise.then(waiting.resolve);
+        const next = this.#refreshRequests.getOrInsert(namespace, waiting);
+        if (next !== waiting) void next.promise.then(waiting.resolve);
         if (failures++ === 0) {
           report({ type: "listFailed", resource: this.kind.resource.plural, namespace, error: messageOf(error) });
         }
@@ -125,12 +139,12 @@ export class WorkloadCache {
     return this.#context.watcher.list({ resource: this.kind.resource, namespace }, (event) => {
       if (event.type === "listed") this.#putListed(event.object, startSequence);
       if (event.type !== "listEnded") return;
-      this.#listedAt.set(namespace, event.version);
-      this.#sweep(startSequence, namespace);
+      this.#refreshVersions.set(namespace, event.version);
+      this.#removeMissing(startSequence, namespace);
     }, this.#context.signal);
   }
 
-  #take(event: WatchEvent, before: Version): void {
+  #handle(event: WatchEvent, before: Version): void {
     switch (event.type) {
       case "listStarted":
         this.#listStartSequence = this.#context.sequence();
@@ -138,10 +152,12 @@ export class WorkloadCache {
       case "listed":
         return this.#putListed(event.object, this.#listStartSequence);
       case "listEnded":
-        for (const [namespace, version] of this.#listedAt) {
-          if (!isNewer(version, event.version) || isNewer(before, event.version)) this.#listedAt.delete(namespace);
+        for (const [namespace, version] of this.#refreshVersions) {
+          if (!isNewer(version, event.version) || isNewer(before, event.version)) {
+            this.#refreshVersions.delete(namespace);
+          }
         }
-        return this.#sweep(this.#listStartSequence);
+        return this.#removeMissing(this.#listStartSequence);
       case "applied":
         return this.#put(event.object, { by: "watch" });
       case "deleted": {
@@ -151,13 +167,14 @@ export class WorkloadCache {
     }
   }
 
-  #since({ metadata: { namespace = "", name } }: KubeObject): Version {
-    const known = [this.#listedAt.get(namespace), this.get(namespace, name)?.workload.version];
+  /** The newest resourceVersion up to which the cache already knows this workload's state, or its absence. */
+  #knownUpTo({ metadata: { namespace = "", name } }: KubeObject): Version {
+    const known = [this.#refreshVersions.get(namespace), this.get(namespace, name)?.workload.version];
     return known.reduce<Version>((a, b) => newest(a, b ?? BEFORE_ALL), this.feed.version);
   }
 
   #putListed(object: KubeObject, startSequence: number): void {
-    this.#put(object, { by: "read", startSequence, since: this.#since(object) });
+    this.#put(object, { by: "read", startSequence, since: this.#knownUpTo(object) });
   }
 
   #put(object: KubeObject, origin: ReadOrigin): void {
@@ -165,12 +182,13 @@ export class WorkloadCache {
     let cached = this.get(namespace, name);
     if (isRunOfCronJob(this.kind, object)) return cached && this.#remove(cached);
 
-    // A read shows all that had happened when it began. If it shows less than we knew by then, etcd was restored.
-    const outranks = origin.by === "read" && origin.startSequence > (cached?.stateSequence ?? 0);
-    const isNews = !cached || isNewer(version, cached.workload.version) ||
-      (outranks && (version !== cached.workload.version || generation !== cached.workload.generation));
-    if (!isNews && origin.by === "watch") return;
-    if (cached && isNews) {
+    // A reply includes every change made before its request began. So if the request began after the cached state was
+    // received, the reply wins even with an older resourceVersion, which means that etcd was restored.
+    const readAfterCached = origin.by === "read" && origin.startSequence > (cached?.stateSequence ?? 0);
+    const isNewState = !cached || isNewer(version, cached.workload.version) ||
+      (readAfterCached && (version !== cached.workload.version || generation !== cached.workload.generation));
+    if (!isNewState && origin.by === "watch") return;
+    if (cached && isNewState) {
       const { workload } = cached;
       const isRewound = !isNewer(version, workload.version) ||
         (uid === workload.uid && generation < workload.generation);
@@ -181,24 +199,22 @@ export class WorkloadCache {
       }
     }
 
-    const workload = cached && !isNews ? cached.workload : readWorkload(this.kind, object, this.#context.settings);
+    const workload = cached && !isNewState ? cached.workload : readWorkload(this.kind, object, this.#context.settings);
     const since = baselineOf(origin, version);
     cached ??= { workload, since, stateSequence: 0, seenSequence: 0, readSequence: 0, seenAt: 0 };
     cached.workload = workload;
     cached.seenSequence = this.#context.sequence();
-    if (isNews) cached.stateSequence = cached.seenSequence;
+    if (isNewState) cached.stateSequence = cached.seenSequence;
     cached.seenAt = this.#context.clock.monotonic();
     if (origin.by === "read") cached.readSequence = Math.max(cached.readSequence, origin.startSequence);
     this.#cached.set(namespace, workload.name, cached);
     this.#listener.workloadSeen(cached, origin);
   }
 
-  #sweep(startSequence: number, namespace?: string): void {
-    for (
-      const cached of [...this.#cached.values(namespace).filter(({ seenSequence }) => seenSequence < startSequence)]
-    ) {
-      this.#remove(cached);
-    }
+  /** After a list, removes the workloads that have not been received since it began, as they have been deleted. */
+  #removeMissing(startSequence: number, namespace?: string): void {
+    const missing = [...this.#cached.values(namespace).filter(({ seenSequence }) => seenSequence < startSequence)];
+    for (const cached of missing) this.#remove(cached);
   }
 
   #remove({ workload }: Cached): void {

@@ -1,8 +1,9 @@
-/** What a list and watch tells its consumer. `list_watch.ts` produces it. */
+/** The interface between a list-and-watch and its consumer. `list_watch.ts` implements it. */
 
 import type { Version } from "../api/resource_version.ts";
 import type { FeedHealth, KubeObject, Resource } from "../api/types.ts";
 
+/** What to list and watch. Without `namespace`, it covers the whole cluster. */
 export interface Target {
   readonly resource: Resource;
   readonly namespace?: string;
@@ -11,23 +12,28 @@ export interface Target {
   readonly metadataOnly?: boolean;
 }
 
+/** What a consumer receives: the objects of each list, the events of each watch, and reports of health. */
 export type WatchEvent =
-  /** Sent before a list's first request. A list that fails gets no `listEnded`; the next one starts afresh. */
+  /** Sent before a list's first request. If the list fails, no `listEnded` follows, and the next list starts over. */
   | { readonly type: "listStarted" }
   | { readonly type: "listed"; readonly object: KubeObject }
-  /** Whatever was not `listed` since `listStarted` is gone. */
+  /** The list is complete. An object that was not `listed` since `listStarted` no longer exists. */
   | { readonly type: "listEnded"; readonly version: Version }
+  /** From a watch. `applied` stands for both ADDED and MODIFIED. */
   | { readonly type: "applied" | "deleted"; readonly object: KubeObject }
   | { readonly type: "bookmark"; readonly version: Version }
-  /** Sent for every failed attempt, and for every watch that opens. */
+  /** Sent when a watch opens and when a request fails, even if the health is the same as before. */
   | { readonly type: "health"; readonly health: FeedHealth; readonly error?: Error };
 
-/** Called synchronously, in order. It must not keep a source's object. */
+/**
+ * Receives the events synchronously and in order. It must not keep a ConfigMap or Secret object, so that their values
+ * do not stay in memory.
+ */
 export type Emit = (event: WatchEvent) => void;
 
 export interface Watcher {
-  /** Lists, then watches, and recovers from everything. Resolves once the signal aborts; never rejects. */
+  /** Lists, then watches, and retries after every failure. Resolves once the signal aborts, and never rejects. */
   watch(target: Target, emit: Emit, signal: AbortSignal): Promise<void>;
-  /** One consistent, paged list, from `listStarted` to `listEnded`. Rejects with an `ApiError`. */
+  /** Makes one consistent, paged list, and emits `listStarted` to `listEnded`. Rejects with an `ApiError`. */
   list(target: Target, emit: Emit, signal?: AbortSignal): Promise<void>;
 }

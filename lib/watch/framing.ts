@@ -1,11 +1,12 @@
 /**
- * Cuts replies into objects as their bytes arrive, so that only one object is in memory at a time.
- * Each byte is looked at a fixed number of times, wherever the chunks end. No error quotes the bytes.
+ * Splits the reply to a list or a watch into objects as its bytes arrive, so that only one object is in memory at a
+ * time. The work is linear in the size of the reply, wherever the chunks end. No error quotes the reply, which could
+ * hold a Secret.
  */
 
 import { ApiError } from "../api/errors.ts";
 
-/** An object of 3 MiB, the most that the server accepts, is six times that if every byte needs an escape. */
+/** The API server accepts objects of up to 3 MiB. As JSON, one can be six times that if every byte is escaped. */
 export const LARGEST_OBJECT_BYTES = 32 * 1024 * 1024;
 
 const NEWLINE = 0x0a;
@@ -30,8 +31,8 @@ function parse(text: string): unknown {
   }
 }
 
-/** The start of a value whose end is in a later chunk. Its buffer is reused, to leave little garbage. */
-class Unfinished {
+/** Collects the bytes of a JSON value that spans several chunks. It reuses its buffer, to create little garbage. */
+class PartialValue {
   #buffer = new Uint8Array();
   #length = 0;
 
@@ -60,9 +61,9 @@ class Unfinished {
   }
 }
 
-/** A watch: one JSON value on each line. */
+/** Splits the reply to a watch, which has one JSON value on each line. */
 export class LineSplitter {
-  readonly #line = new Unfinished();
+  readonly #line = new PartialValue();
   readonly #onValue: (value: unknown) => void;
 
   constructor(onValue: (value: unknown) => void) {
@@ -84,17 +85,18 @@ export class LineSplitter {
   }
 }
 
-/** An item is an object within an array within the list. */
+/** The nesting depth at which a list's items begin: inside the list object, and inside its `items` array. */
 const ITEM_DEPTH = 2;
 const PLACEHOLDER = new TextEncoder().encode("0");
 
 /**
- * A page of a list. The scan only finds where items begin and end, and leaves all judgement to `JSON.parse`:
- * of each item, and at the end of the envelope, which is the page with a 0 in place of every item.
+ * Splits one page of a list into its items. The scan only finds where each item begins and ends; `JSON.parse` does all
+ * validation. It parses each item as soon as that is complete, and at the end the envelope: the rest of the page, with
+ * a 0 in place of every item.
  */
 export class ListSplitter {
-  readonly #envelope = new Unfinished();
-  readonly #item = new Unfinished();
+  readonly #envelope = new PartialValue();
+  readonly #item = new PartialValue();
   readonly #onItem: (item: unknown) => void;
   #count = 0;
   #depth = 0;
@@ -133,7 +135,10 @@ export class ListSplitter {
     (this.#inItem ? this.#item : this.#envelope).add(chunk.subarray(start));
   }
 
-  /** The list's `metadata`. Throws unless the page was whole, and all that was passed on was its `items`. */
+  /**
+   * Returns the list's `metadata`. Throws if the page was incomplete, or if the values that were passed to `onItem`
+   * were not exactly its `items`.
+   */
   end(): unknown {
     const list = parse(this.#envelope.finish()) as { items?: unknown; metadata?: unknown } | null;
     const items = list?.items === null ? [] : list?.items;
@@ -141,7 +146,10 @@ export class ListSplitter {
     return list?.metadata;
   }
 
-  /** The position after the closing quote, or the chunk's end. Most bytes are in strings, so it leaps between quotes. */
+  /**
+   * Returns the position after the string's closing quote, or the chunk's end if the string goes on. Most bytes of a
+   * list are inside strings, so this jumps from quote to quote with `indexOf`.
+   */
   #skipString(chunk: Uint8Array, from: number): number {
     this.#inString = true;
     if (from === chunk.length) return from;

@@ -1,13 +1,14 @@
 /**
- * Keeps a consumer up to date with a collection, whatever happens to the server or the network.
+ * Lists and then watches one collection, like client-go's Reflector, and recovers from server and network failures.
  *
- *     list ──▶ watch ──▶ watch …    the server ends each watch on time, and the next one resumes
+ *     list ──▶ watch ──▶ watch …    the server ends each watch at its timeout, and the next one resumes
  *       ▲        │ ▲
  *       │        ▼ │
- *       └────── verify              after a watch that broke: is this still the history that we know?
+ *       └────── verify              after a broken watch: might etcd have been restored from a snapshot?
  *
- * A restored etcd gives the same versions out again, and once it has overtaken ours, nothing but a list shows it.
- * So a broken watch resumes only if the server was never out of reach for long enough to have been restored.
+ * After a restore, etcd issues the same resourceVersions again. Once it has passed the last one that this process
+ * received, only a new list reveals the restore. So a broken watch resumes only if the API server was unreachable
+ * for less time than a restore takes.
  */
 
 import { ApiError, failedWith } from "../api/errors.ts";
@@ -19,26 +20,26 @@ import type { Emit, Target, Watcher } from "./events.ts";
 import { currentVersion, listAll, type ListRequest, watchOnce } from "./requests.ts";
 
 export interface WatcherOptions {
-  /** The longest that a watch is asked to last. A healthy one cannot be silent for longer, since it ends. */
+  /** The upper limit for a watch's `timeoutSeconds`. The server ends the watch then, so a longer silence is a fault. */
   readonly watchSeconds: number;
-  /** How much longer a watch may be silent before its connection counts as dead. */
+  /** How long past its timeout a watch may stay silent before its connection counts as dead. */
   readonly stallGraceMs: number;
-  /** The longest silence during a list. */
+  /** A list fails if the server sends nothing for this long. */
   readonly listStallMs: number;
   readonly firstBackoffMs: number;
   readonly longestBackoffMs: number;
-  /** How often a collection that may not be watched is listed. */
+  /** How often to list a collection when listing is allowed but watching is forbidden. */
   readonly unwatchableRelistMs: number;
-  /** From 0 up to 1, for jitter. */
+  /** Returns a number from 0 up to 1, for jitter. */
   readonly random: () => number;
-  /** Told of an exception from `emit`. The feed goes on with the next event. */
+  /** Called when `emit` throws. The list or watch continues with the next event. */
   readonly onEmitError: (error: unknown, target: Target) => void;
 }
 
 const DEFAULTS: WatcherOptions = {
   watchSeconds: 75,
   stallGraceMs: 10_000,
-  // The server itself gives up after a minute.
+  // The API server times out a list request after a minute.
   listStallMs: 65_000,
   firstBackoffMs: 1_000,
   longestBackoffMs: 30_000,
@@ -47,15 +48,19 @@ const DEFAULTS: WatcherOptions = {
   onEmitError: (error, target) => console.error(`Failed to handle one of the ${target.resource.plural}:`, error),
 };
 
-/** A watch that lasts this long shows that earlier trouble is over. Opening does not: a 410 comes after that. */
+/** A watch that stays open this long resets the backoff. Opening is not enough, because a 410 arrives after that. */
 const STABLE_WATCH_MS = 10_000;
-/** A watch that ends sooner than this, with nothing said, has failed. */
+/** A watch that ends sooner than this, without any event, counts as a failure. */
 const SHORTEST_WATCH_MS = 500;
-/** Allows for the time that the request took to arrive. */
+/** A watch that lasts this share of its timeout has ended normally. The margin allows for the request's latency. */
 const ON_TIME_SHARE = 0.95;
-/** Less than it takes to stop the API servers, restore etcd and start them again. */
-const LONGEST_GAP_MS = 5_000;
+/**
+ * The longest outage after which a watch may resume without a new list. It is less than it takes to stop the API
+ * servers, restore etcd and start them again.
+ */
+const LONGEST_OUTAGE_MS = 5_000;
 
+/** The next request to make. `lostAt` is the last monotonic time at which the server was known to be reachable. */
 type State =
   | { readonly step: "list" }
   | { readonly step: "watch"; readonly version: Version; readonly justListed?: true }
@@ -66,7 +71,7 @@ const LIST: State = { step: "list" };
 export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partial<WatcherOptions> = {}): Watcher {
   const options = { ...DEFAULTS, ...overrides };
   const { listStallMs } = options;
-  const guarded = (target: Target, emit: Emit): Emit => (event) => {
+  const catchingErrors = (target: Target, emit: Emit): Emit => (event) => {
     try {
       emit(event);
     } catch (error) {
@@ -75,19 +80,20 @@ export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partia
   };
   return {
     watch: (target, emit, signal) =>
-      new ListWatch({ api, target, signal, listStallMs }, guarded(target, emit), clock, options).run(),
+      new ListWatch({ api, target, signal, listStallMs }, catchingErrors(target, emit), clock, options).run(),
     async list(target, emit, signal) {
-      await listAll({ api, target, signal, listStallMs }, guarded(target, emit));
+      await listAll({ api, target, signal, listStallMs }, catchingErrors(target, emit));
     },
   };
 }
 
+/** The state machine for one collection. Each step makes its request and returns the next state. */
 class ListWatch {
   readonly #request: ListRequest;
   readonly #emit: Emit;
   readonly #clock: Clock;
   readonly #options: WatcherOptions;
-  /** Since the last stable watch. */
+  /** The number of failures since the last stable watch. It determines the backoff. */
   #failures = 0;
 
   constructor(request: ListRequest, emit: Emit, clock: Clock, options: WatcherOptions) {
@@ -121,9 +127,12 @@ class ListWatch {
     }
   }
 
-  /** After etcd is restored from a snapshot, a watch from a version that it has lost opens, and then stays silent. */
+  /**
+   * Resumes a broken watch if the outage was short and the server's resourceVersion has not gone back; otherwise lists.
+   * The watch itself would not reveal a restore of etcd: from a version that was lost, it opens and stays silent.
+   */
   async #verify(version: Version, lostAt: number): Promise<State> {
-    const isTooLate = () => this.#clock.monotonic() - lostAt > LONGEST_GAP_MS;
+    const isTooLate = () => this.#clock.monotonic() - lostAt > LONGEST_OUTAGE_MS;
     if (isTooLate()) return LIST;
     try {
       return isNewer(version, await currentVersion(this.#request)) || isTooLate() ? LIST : { step: "watch", version };
@@ -158,35 +167,38 @@ class ListWatch {
     const lastedMs = this.#clock.monotonic() - startedAt;
     const onTime = lastedMs >= seconds * 1000 * ON_TIME_SHARE;
     if (opened && (onTime || lastedMs >= STABLE_WATCH_MS)) this.#failures = 0;
-    // One that never opened, or outlasted its time, does not tell when the server was last there.
+    // If the watch never opened or may have stalled, its end does not show that the server was reachable until then.
     const lostAt = opened && lastedMs < stallMs ? startedAt + lastedMs : startedAt;
     const verify: State = { step: "verify", version, lostAt };
 
     if (error === undefined) {
       if (onTime) return { step: "watch", version };
-      // A server that is shutting down ends its watches early, and its successor may have another history.
+      // An API server ends its watches early when it shuts down, and etcd may be restored before the next one starts.
       if (version !== from || lastedMs >= SHORTEST_WATCH_MS) return verify;
       error = new ApiError("network", "The watch ended as soon as it began");
     }
-    // Only a list can tell whether the right to list is gone too.
-    if (failedWith(error, "forbidden")) return justListed ? this.#makeDoWithLists(error) : LIST;
-    // Resuming would meet the same bad event, or the same refusal, again.
+    // Watching is forbidden. Unless a list has just succeeded, list now to find out whether that is forbidden too.
+    if (failedWith(error, "forbidden")) return justListed ? this.#waitToRelist(error) : LIST;
+    // After a rejected request or a bad event, resuming from the same resourceVersion would fail the same way.
     const wouldRecur = failedWith(error, "invalid") || opened && failedWith(error, "server");
     return this.#recover(error, wouldRecur ? LIST : verify);
   }
 
-  async #makeDoWithLists(error: ApiError): Promise<State> {
+  async #waitToRelist(error: ApiError): Promise<State> {
     this.#failures = 0;
     this.#emit({ type: "health", health: "unwatchable", error });
     await sleep(this.#clock, this.#options.unwatchableRelistMs, this.#request.signal);
     return LIST;
   }
 
-  /** Reports the failure and waits. Goes on to `retry`, unless the failure has made our version worthless. */
+  /**
+   * Reports the failure and waits for the backoff. The next state is `retry`, or a list if the failure means that a
+   * watch cannot resume from the last resourceVersion.
+   */
   async #recover(thrown: unknown, retry: State): Promise<State> {
     if (this.#request.signal?.aborted) return retry;
     this.#failures++;
-    // Versions expire in the ordinary course of things. Only a repeat is trouble.
+    // An expired resourceVersion is normal, so list at once. Report it and back off only if it follows a failure.
     if (failedWith(thrown, "expired") && this.#failures === 1) return LIST;
 
     const error = thrown instanceof Error ? thrown : new Error(messageOf(thrown));

@@ -1,4 +1,7 @@
-/** The three requests that a feed makes. Each is one attempt, and rejects with an `ApiError`. */
+/**
+ * The three requests of a list-and-watch: list, read the current resourceVersion, and watch. Each function makes one
+ * attempt, and rejects with an `ApiError`.
+ */
 
 import type { Version } from "../api/resource_version.ts";
 import { errorOfEvent } from "../api/status.ts";
@@ -8,20 +11,21 @@ import type { Emit, Target } from "./events.ts";
 import { LineSplitter, ListSplitter, malformed } from "./framing.ts";
 
 /**
- * We hold one item at a time, but the server holds a page, and must deliver it within a minute.
- * So pages are sized to about `PAGE_BYTES`, going by the items of the page before.
+ * The size to aim for in each page of a list. reroll holds only one item at a time, but the API server holds the whole
+ * page and must send it within a minute. Each page's `limit` comes from the average item size of the last page.
  */
 const PAGE_BYTES = 8 * 1024 * 1024;
 const FIRST_PAGE_ITEMS = 50;
-const MOST_PAGE_ITEMS = 500;
-/** After this much work without a pause, probes and writes get their turn. */
+const MAX_PAGE_ITEMS = 500;
+/** After parsing for this long, `consume` yields to the event loop, so that health probes and writes can run. */
 const TIME_SLICE_MS = 10;
 
+/** What all requests of one list-and-watch have in common. */
 export interface ListRequest {
   readonly api: StreamingApi;
   readonly target: Target;
   readonly signal: AbortSignal | undefined;
-  /** The longest silence during a list. */
+  /** A list fails if the server sends nothing for this long. */
   readonly listStallMs: number;
 }
 
@@ -47,7 +51,10 @@ function checkedObject(value: unknown): KubeObject {
   return object;
 }
 
-/** Chunks that are waiting arrive without a turn of the event loop. The pause is about the processor, so it is real. */
+/**
+ * Passes each chunk to `take`, and yields to the event loop now and then, which reading buffered chunks would never do.
+ * It uses the system clock even in tests, because it limits real CPU time.
+ */
 async function consume(chunks: AsyncIterable<Uint8Array>, take: (chunk: Uint8Array) => void): Promise<void> {
   let busyMs = 0;
   for await (const chunk of chunks) {
@@ -60,7 +67,10 @@ async function consume(chunks: AsyncIterable<Uint8Array>, take: (chunk: Uint8Arr
   }
 }
 
-/** No version is asked for: with one, a cache that may be stale would answer, and ignore the limit. */
+/**
+ * Lists every page, and returns the list's resourceVersion. The request sets no `resourceVersion`: with one, the API
+ * server could answer from an outdated watch cache and ignore `limit`.
+ */
 export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
   emit({ type: "listStarted" });
   let limit = FIRST_PAGE_ITEMS;
@@ -87,27 +97,33 @@ export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
     }
     if (next === token) throw malformed("repeats its continue token");
     token = next;
-    if (items > 0) limit = Math.min(MOST_PAGE_ITEMS, Math.ceil(PAGE_BYTES * items / bytes));
+    if (items > 0) limit = Math.min(MAX_PAGE_ITEMS, Math.ceil(PAGE_BYTES * items / bytes));
   }
 }
 
-/** The field selector stays, since the right to list may depend on it. A label selector would only cost a scan. */
+/**
+ * Reads the collection's current resourceVersion, by listing one item. The field selector is kept, because the right to
+ * list may depend on it. The label selector is dropped, because it would only make the server scan for a match.
+ */
 export async function currentVersion(list: ListRequest): Promise<Version> {
   const request = requestFor(list, list.listStallMs, { limit: "1", labelSelector: undefined });
   const reply = await list.api.request<{ metadata?: unknown }>({ ...request, metadataOnly: true });
   return versionIn(reply.metadata);
 }
 
+/** The parameters and callbacks of one watch request. */
 export interface WatchRequest {
   readonly from: Version;
+  /** The server is asked to end the watch after this long. */
   readonly seconds: number;
+  /** The watch fails if the server sends nothing for this long. */
   readonly stallMs: number;
   onOpen(): void;
-  /** Everything up to this version has been emitted. */
+  /** Called after each event: every event up to this resourceVersion has been emitted. */
   onProgress(version: Version): void;
 }
 
-/** Resolves when the server ends the watch. */
+/** Makes one watch request and emits its events. Resolves when the server ends the watch. */
 export async function watchOnce(list: ListRequest, watch: WatchRequest, emit: Emit): Promise<void> {
   const lines = new LineSplitter((line) => {
     const { type, object } = (line ?? {}) as { type?: unknown; object?: { metadata?: unknown } };

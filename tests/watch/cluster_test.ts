@@ -130,7 +130,7 @@ Deno.test("on a real API server", async (t) => {
     await Deno.remove(`${cluster.dir}/etcd`, { recursive: true });
     await Deno.rename(`${cluster.dir}/snapshot`, `${cluster.dir}/etcd`);
     await cluster.etcd.start();
-    // Without its cache the server forgets a version as soon as etcd does, which the next step needs.
+    // Without its watch cache, the API server forgets a resourceVersion as soon as etcd does. The next step needs that.
     await cluster.apiserver.start(["--watch-cache=false"]);
     await feed.sees("listEnded", 2);
     assert.deepEqual(feed.lastList(), ["listed kept"]);

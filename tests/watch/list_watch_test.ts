@@ -1,4 +1,4 @@
-/** The feed's decisions and timing, given each outcome of a request. The real server is in `cluster_test.ts`. */
+/** Tests which request a list-and-watch makes next, and when. `cluster_test.ts` tests it on a real API server. */
 
 import assert from "node:assert/strict";
 import { ApiError, type Failure } from "../../lib/api/errors.ts";
@@ -8,7 +8,7 @@ import type { WatchEvent } from "../../lib/watch/events.ts";
 import { createWatcher, type WatcherOptions } from "../../lib/watch/list_watch.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 
-/** A request's outcome, in parts: an error is thrown, a number is a pause, and anything else is sent. */
+/** A scripted reply, as a list of steps: an error is thrown, a number is a pause, and anything else is sent. */
 type Outcome = (Error | number | object)[];
 
 const item = (resourceVersion: string) => ({ metadata: { name: "a", resourceVersion } });
@@ -18,7 +18,7 @@ const page = (resourceVersion: string, next?: string, items: object[] = []): Out
 const failure = (kind: Failure, retryAfterMs?: number) => new ApiError(kind, kind, { retryAfterMs });
 const errorEvent = (object: object) => ({ type: "ERROR", object });
 
-/** Runs a feed through the outcomes, and returns its requests as "SECOND STEP" and its events. */
+/** Runs a list-and-watch against the scripted replies. Returns its events, and its requests as "SECOND STEP". */
 async function play(outcomes: Outcome[], options: Partial<WatcherOptions> = {}, consume = (_: WatchEvent) => {}) {
   const clock = new VirtualClock();
   const stop = new AbortController();
@@ -74,7 +74,7 @@ Deno.test("a silent watch is given up within 90 s, and never before the server w
   }
 });
 
-Deno.test("a broken watch resumes once the server is seen to have our version", async () => {
+Deno.test("a broken watch resumes once the server is seen to have its resourceVersion", async () => {
   const { steps, health } = await play([page("9"), [30_000, failure("network")], page("10")]);
   assert.deepEqual(steps, ["0 list", "0 watch 9", "31 verify", "31 watch 9"]);
   assert.deepEqual(health, ["watching", "failing"]);
@@ -87,11 +87,11 @@ Deno.test("a server that may have been restored meanwhile is listed again, whate
   assert.deepEqual(await after([failure("throttled", 9000)]), ["9 list"], "it was not asked for a while");
 });
 
-Deno.test("a server whose version went back is listed again, even if the watch ended politely", async () => {
+Deno.test("a server whose version went back is listed again, even if the watch ended without an error", async () => {
   assert.deepEqual((await play([page("10"), [5000], page("9")])).steps, ["0 list", "0 watch 10", "5 verify", "5 list"]);
 });
 
-Deno.test("either form of 410, and a version that is too large, bring a list at once and no alarm", async () => {
+Deno.test("either form of 410, and a version that is too large, bring a list at once and no report", async () => {
   const tooLarge = { code: 504, details: { causes: [{ reason: "ResourceVersionTooLarge" }] } };
   for (const outcome of [failure("expired"), errorEvent({ code: 410 }), errorEvent(tooLarge)]) {
     const { steps, health } = await play([page("5"), [outcome]]);
@@ -111,7 +111,7 @@ Deno.test("watches that end at once back off", async () => {
   assert.deepEqual(steps.filter((step) => step.includes("watch")), ["0 watch 5", "1 watch 5", "3 watch 5"]);
 });
 
-Deno.test("an event that cannot be understood is got past by a list", async () => {
+Deno.test("an event that cannot be understood is skipped by listing again", async () => {
   for (const event of [{ type: "ADDED", object: {} }, { type: "NEW", object: item("6") }, errorEvent({ code: 500 })]) {
     assert.deepEqual((await play([page("5"), [event]])).steps, ["0 list", "0 watch 5", "1 list"]);
   }
