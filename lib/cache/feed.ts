@@ -114,12 +114,13 @@ export class Feed {
     const { resource, namespace = "" } = this.target;
     report({ type: "feedHealth", resource: resource.plural, namespace, health, error: error?.message });
     if (health === "forbidden") {
-      report({ type: "missingRight", right: `list ${this.label}`, cost: this.#costOfRefusal });
+      report({ type: "missingRight", right: `list ${this.label}`, cost: this.#costOfRefusal, resource });
     }
     if (health === "unwatchable") {
       report({
         type: "missingRight",
         right: `watch ${this.label}`,
+        resource,
         cost: "reroll lists them instead, when a source changes and every five minutes",
       });
     }

@@ -204,7 +204,7 @@ export class PolledNamespaces implements Namespaces {
       }
       this.#byName.delete(name);
       if (error.failure === "forbidden") {
-        report({ type: "missingRight", right: `get namespace ${name}`, cost: COST_OF_REFUSAL });
+        report({ type: "missingRight", right: `get namespace ${name}`, cost: COST_OF_REFUSAL, resource: NAMESPACES });
         nextInMs = READ_AFTER_REFUSAL_MS;
       }
     }

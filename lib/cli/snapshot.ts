@@ -63,7 +63,7 @@ export class Snapshot implements Disposable {
     };
     const report = (occurrence: Occurrence) => {
       if (occurrence.type === "listFailed") this.#failure ??= occurrence.error;
-      if (occurrence.type === "missingRight" && /^\w+ namespace/.test(occurrence.right)) {
+      if (occurrence.type === "missingRight" && occurrence.resource === NAMESPACES) {
         session.notes.add(`You may not ${occurrence.right}, so in this answer ${occurrence.cost}.`);
       }
     };
