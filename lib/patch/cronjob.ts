@@ -1,10 +1,11 @@
-/** A CronJob is rolled by running it once, as `kubectl create job --from` does. The CronJob itself is not changed. */
+/** Rolls a CronJob by creating one Job from it, as `kubectl create job --from` does. The CronJob is not changed. */
 
+import type { V1Job, V1JobTemplateSpec } from "@kubernetes/client-node";
 import { tolerating } from "../api/errors.ts";
 import { applyTo } from "../api/json_patch.ts";
 import { isNewer } from "../api/resource_version.ts";
 import type { Api, KubeObject } from "../api/types.ts";
-import { dig, listAt, objectAt, textAt } from "../base/json.ts";
+import { dig, listAt, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
 import { stampOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
@@ -12,34 +13,28 @@ import { KINDS } from "../workload/kinds.ts";
 import { jobName } from "../workload/spare.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
-import { everyObject, isControlledBy } from "./list.ts";
+import { isControlledBy, listAll } from "./list.ts";
 import type { Marking } from "./markers.ts";
 
-/** Named for the latest change alone, which a retry, a restart and another replica all see alike. */
+/**
+ * The name of the Job to create. It depends only on the CronJob and the latest change. So a retry, a restarted process
+ * and another replica all choose the same name, and the API server creates the Job only once.
+ */
 export function runName({ name, uid }: Workload, changes: readonly Change[]): string {
   const { id, current } = changes.reduce((a, b) => isNewer(b.current.version, a.current.version) ? b : a);
   return jobName(name, digestOf(uid, stampOf(id, current)).slice(0, 10));
 }
 
-function hasEnded(job: KubeObject): boolean {
-  return listAt(job, "status", "conditions").some((condition) =>
-    ["Complete", "Failed"].includes(textAt(condition, "type") ?? "") && textAt(condition, "status") === "True"
-  );
-}
-
-/** The CronJob's status lists only the runs that its own controller started. */
-async function activeRun(api: Api, cronJob: Workload): Promise<string | undefined> {
-  for await (const job of everyObject(api, { resource: KINDS.Job.resource, namespace: cronJob.namespace })) {
-    if (isControlledBy(job, cronJob.uid) && !hasEnded(job)) return job.metadata.name;
-  }
-}
-
+/** The result of trying to start a run of a CronJob. */
 export type Run =
+  /** "existed" means that an earlier attempt or another leader has already created the Job. */
   | { readonly outcome: "started" | "existed" }
-  | { readonly outcome: "blocked"; readonly by: string }
-  /** The CronJob is no longer the one that the decision was made for. */
+  /** `concurrencyPolicy` is Forbid, and another Job of the CronJob has not finished. */
+  | { readonly outcome: "blocked"; readonly activeJob: string }
+  /** The CronJob was recreated, or its spec changed, after the roll was decided on. */
   | { readonly outcome: "outdated"; readonly live: KubeObject };
 
+/** Creates the Job `name` from the CronJob's `jobTemplate`, with the markers in its pod template. */
 export async function runCronJob(
   api: Api,
   cronJob: Workload,
@@ -48,26 +43,27 @@ export async function runCronJob(
 ): Promise<Run> {
   const active = cronJob.cron?.forbidsConcurrency ? await activeRun(api, cronJob) : undefined;
   if (active === name) return { outcome: "existed" };
-  if (active) return { outcome: "blocked", by: active };
+  if (active) return { outcome: "blocked", activeJob: active };
 
   const live = await api.request({ ...addressOf(cronJob), method: "GET" });
   if (live.metadata.uid !== cronJob.uid || live.metadata.generation !== cronJob.generation) {
     return { outcome: "outdated", live };
   }
-  const jobTemplate = dig(live, "spec", "jobTemplate");
-  const podTemplate = dig(jobTemplate, "spec", "template");
+  const { metadata, spec } = dig(live, "spec", "jobTemplate") as V1JobTemplateSpec;
+  const podTemplate = spec?.template;
   applyTo(podTemplate, mark(readTemplate(podTemplate)).operations);
-  const job = {
+  const job: V1Job = {
     apiVersion: "batch/v1",
     kind: "Job",
     metadata: {
       name,
-      labels: dig(jobTemplate, "metadata", "labels"),
+      labels: metadata?.labels,
       annotations: {
         "cronjob.kubernetes.io/instantiate": "manual",
-        ...objectAt(jobTemplate, "metadata", "annotations"),
+        ...metadata?.annotations,
       },
-      // Without `blockOwnerDeletion`, which some clusters allow only with a right to the CronJob's finalizers.
+      // `blockOwnerDeletion` is left out: some clusters allow it only with the right to update the CronJob's
+      // finalizers.
       ownerReferences: [{
         apiVersion: "batch/v1",
         kind: "CronJob",
@@ -76,11 +72,27 @@ export async function runCronJob(
         controller: true,
       }],
     },
-    spec: dig(jobTemplate, "spec"),
+    spec,
   };
   const created = await tolerating(
     api.request({ method: "POST", resource: KINDS.Job.resource, namespace: cronJob.namespace, body: job }),
     "conflict",
   );
   return { outcome: created ? "started" : "existed" };
+}
+
+function hasEnded(job: KubeObject): boolean {
+  return listAt(job, "status", "conditions").some((condition) =>
+    ["Complete", "Failed"].includes(textAt(condition, "type") ?? "") && textAt(condition, "status") === "True"
+  );
+}
+
+/**
+ * The name of an unfinished Job of this CronJob. This lists the Jobs, because the CronJob's `status.active` has only
+ * those that the CronJob controller started.
+ */
+async function activeRun(api: Api, cronJob: Workload): Promise<string | undefined> {
+  for await (const job of listAll(api, { resource: KINDS.Job.resource, namespace: cronJob.namespace })) {
+    if (isControlledBy(job, cronJob.uid) && !hasEnded(job)) return job.metadata.name;
+  }
 }

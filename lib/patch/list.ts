@@ -1,6 +1,6 @@
-/** One-off lists of what reroll does not cache. */
+/** Lists objects that reroll does not cache, such as pods, and finds their owners. */
 
-import type { Address, Api, KubeObject } from "../api/types.ts";
+import type { Address, Api, KubeObject, OwnerReference } from "../api/types.ts";
 
 const PAGE_SIZE = "100";
 
@@ -9,22 +9,22 @@ interface Page {
   readonly items: readonly KubeObject[] | null;
 }
 
-export async function* everyObject(
+/** Lists the collection page by page. */
+export async function* listAll(
   api: Api,
   collection: Address,
   labelSelector?: string,
-  metadataOnly = false,
 ): AsyncGenerator<KubeObject> {
   let token: string | undefined;
   do {
     const query = { limit: PAGE_SIZE, labelSelector, continue: token };
-    const page = await api.request<Page>({ ...collection, method: "GET", query, metadataOnly });
+    const page = await api.request<Page>({ ...collection, method: "GET", query });
     yield* page.items ?? [];
     token = page.metadata.continue;
   } while (token);
 }
 
-export function controllerOf({ metadata }: KubeObject) {
+export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
   return metadata.ownerReferences?.find((owner) => owner.controller);
 }
 

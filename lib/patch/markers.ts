@@ -1,4 +1,7 @@
-/** The change to a pod template that makes a workload replace its pods, under Reloader's two strategies. */
+/**
+ * Builds markers: the edits to a pod template that make a workload replace its pods. They have the names and the format
+ * of Reloader's two strategies, `env-vars` and `annotations`.
+ */
 
 import { annotate, type Operation } from "../api/json_patch.ts";
 import { DIGEST_LENGTH, longDigestOf } from "../hash/digest.ts";
@@ -10,18 +13,33 @@ import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
 
 const HASH_LENGTH = 40;
 
+/** The markers of one roll, as a JSON Patch. */
 export interface Marking {
-  /** Relative to the template. */
+  /** The paths are relative to the pod template. */
   readonly operations: readonly Operation[];
-  /** One of the hashes that they write, by which the write can be recognised. */
+  /** One of the hashes that the operations write. Finding it in the pod template shows that they were applied. */
   readonly hash: string;
 }
 
+/** Builds the markers for `changes`, which must not be empty. */
+export function mark(
+  template: Template,
+  changes: readonly Change[],
+  strategy: Policy["reloadStrategy"],
+  now: number,
+): Marking {
+  return strategy === "annotations" ? byAnnotation(template, changes, now) : byVariables(template, changes);
+}
+
+/** Reloader's name for a source's environment variable, such as STAKATER_MY_CONFIG_CONFIGMAP. */
 export function variableName({ kind, name }: SourceRef): string {
   return `STAKATER_${name.toUpperCase().replace(/[^A-Z0-9]+/g, "_").replace(/^_/, "")}_${kind.toUpperCase()}`;
 }
 
-/** It depends on the marker that it replaces, so the template changes even where the data is back to what it was. */
+/**
+ * A marker's hash. The first part identifies the source's data and version. The rest also depends on the hash that it
+ * replaces, so the pod template changes even if the data is back to an earlier value.
+ */
 function hashFor({ id, current }: Change, replaced = ""): string {
   const stamp = stampOf(id, current);
   return stamp + longDigestOf(HASH_LENGTH - DIGEST_LENGTH, stamp, replaced);
@@ -32,9 +50,10 @@ const containerFor = (template: Template, change: Change): number =>
 
 function byVariables(template: Template, changes: readonly Change[]): Marking {
   const operations: Operation[] = [];
-  const given = new Set<number>();
+  const containersGivenEnv = new Set<number>();
   let hash = "";
-  // `a-b` and `a.b` have one variable between them. Either's hash will do, as it always differs from the last.
+  // The sources `a-b` and `a.b` map to the same variable, so keep only one change for it. Either will do, because a new
+  // hash always differs from the one that it replaces.
   const distinct = new Map(
     changes.map((change) => [`${containerFor(template, change)} ${variableName(change.cause)}`, change]),
   );
@@ -45,12 +64,13 @@ function byVariables(template: Template, changes: readonly Change[]): Marking {
     const old = template.markers.find(({ variable }) => variable?.name === name && variable.container === container);
     hash = hashFor(change, old?.hash);
     const value = { name, value: hash };
-    // In place or at the end: moving a variable could break another's `$(VAR)`.
+    // Replace a variable in place, and add a new one last. Reordering could break a `$(VAR)` reference in another
+    // variable.
     if (old?.variable) operations.push({ op: "replace", path: [...env, old.variable.index], value });
-    else if (template.containers[container]?.hasEnv || given.has(container)) {
+    else if (template.containers[container]?.hasEnv || containersGivenEnv.has(container)) {
       operations.push({ op: "add", path: [...env, "-"], value });
     } else operations.push({ op: "add", path: env, value: [value] });
-    given.add(container);
+    containersGivenEnv.add(container);
   }
   return { operations, hash };
 }
@@ -70,14 +90,4 @@ function byAnnotation(template: Template, changes: readonly Change[], now: numbe
     ? annotate(["metadata"], template.hasAnnotations, new Map([[MARKER_ANNOTATION, text]]))
     : [{ op: "add", path: ["metadata"], value: { annotations: { [MARKER_ANNOTATION]: text } } }];
   return { operations, hash };
-}
-
-/** `changes` is never empty. */
-export function mark(
-  template: Template,
-  changes: readonly Change[],
-  strategy: Policy["reloadStrategy"],
-  now: number,
-): Marking {
-  return strategy === "annotations" ? byAnnotation(template, changes, now) : byVariables(template, changes);
 }

@@ -1,4 +1,7 @@
-/** Each PATCH that reroll makes, built from the cache and guarded so that it applies once or not at all. */
+/**
+ * Builds each PATCH that reroll sends to a workload. A PATCH is built from the cached workload and starts with guards:
+ * JSON Patch `test` operations, which make it apply once or not at all.
+ */
 
 import { annotate, type Operation, toJsonPatch, under } from "../api/json_patch.ts";
 import type { ApiRequest } from "../api/types.ts";
@@ -7,10 +10,14 @@ import type { AnnotationNames } from "../options/settings.ts";
 import { addressOf, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
 import type { Marking } from "./markers.ts";
 
-type Annotations = [key: string, value: string | undefined][];
+/** Annotations to set on the workload. An undefined value removes the annotation. */
+type AnnotationUpdates = [key: string, value: string | undefined][];
 
-/** A retry, or a second leader, finds the generation or the record changed. Writes to the status change neither. */
-function guarded(workload: Workload, annotations: Annotations, operations: readonly Operation[]): ApiRequest {
+/**
+ * The guards test the uid, the generation and the record. A successful write changes the generation or the record, so a
+ * retry or a second leader fails the tests. A write to the status changes neither, and causes no conflict.
+ */
+function guarded(workload: Workload, annotations: AnnotationUpdates, operations: readonly Operation[]): ApiRequest {
   const { uid, generation, hasAnnotations, stored } = workload;
   const guards: Operation[] = [
     { op: "test", path: ["metadata", "uid"], value: uid },
@@ -23,21 +30,27 @@ function guarded(workload: Workload, annotations: Annotations, operations: reado
   return { ...addressOf(workload), method: "PATCH", body: toJsonPatch(patch) };
 }
 
-/** Whether a write built from `cached` would pass its guards on `live`. If so, a refusal was the server's own. */
+/**
+ * Whether a write built from `cached` would pass its guards on `live`. If so, the API server rejected that write for
+ * another reason.
+ */
 export function guardsHold(cached: Workload, live: Workload): boolean {
   return cached.uid === live.uid && cached.generation === live.generation && cached.stored === live.stored &&
     cached.hasAnnotations === live.hasAnnotations;
 }
 
-function recording(workload: Workload, record: string | undefined): Annotations {
+function recordUpdate(workload: Workload, record: string | undefined): AnnotationUpdates {
   return record === workload.stored ? [] : [[RECORD_ANNOTATION, record]];
 }
 
 export function saveRequest(workload: Workload, record: string | undefined): ApiRequest {
-  return guarded(workload, recording(workload, record), []);
+  return guarded(workload, recordUpdate(workload, record), []);
 }
 
-/** The markers, the record and the start of a `pause-period`, in one write. A pause that is under way keeps its deadline. */
+/**
+ * One PATCH with the markers and the record. For a Deployment with a `pause-period` it also starts the pause. If the
+ * Deployment is paused already, the pause is not extended.
+ */
 export function rollRequest(
   workload: Workload,
   marking: Marking,
@@ -45,7 +58,7 @@ export function rollRequest(
   names: AnnotationNames,
   now: number,
 ): ApiRequest {
-  const annotations = recording(workload, record);
+  const annotations = recordUpdate(workload, record);
   const operations = under(workload.kind.templatePath, marking.operations);
   if (workload.pause?.periodMs !== undefined && !workload.progress.paused) {
     annotations.push([names.pausedAtAnnotation, timestamp(now)]);
@@ -54,7 +67,10 @@ export function rollRequest(
   return guarded(workload, annotations, operations);
 }
 
-/** Argo evicts the pods that were created before this time, which has whole seconds and must differ from the last. */
+/**
+ * The next `spec.restartAt` for an Argo Rollout. Argo evicts the pods created before that time. It has whole seconds,
+ * so it is rounded up, and it must differ from the previous value to start a restart.
+ */
 export function nextRestartAt({ argo }: Workload, now: number): string {
   const nextSecond = Math.floor(now / 1000) * 1000 + 1000;
   const last = Date.parse(argo?.restartAt ?? "");
@@ -63,10 +79,14 @@ export function nextRestartAt({ argo }: Workload, now: number): string {
 }
 
 export function restartRequest(workload: Workload, restartAt: string, record: string | undefined): ApiRequest {
-  return guarded(workload, recording(workload, record), [{ op: "add", path: ["spec", "restartAt"], value: restartAt }]);
+  const restart: Operation = { op: "add", path: ["spec", "restartAt"], value: restartAt };
+  return guarded(workload, recordUpdate(workload, record), [restart]);
 }
 
-/** Where the pause is no longer ours, only `paused-at` goes. */
+/**
+ * Ends a `pause-period`. If someone else has paused or resumed the Deployment since, only the `paused-at` annotation is
+ * removed.
+ */
 export function resumeRequest(workload: Workload, names: AnnotationNames): ApiRequest {
   const unpause: Operation[] = workload.pause?.ours ? [{ op: "add", path: ["spec", "paused"], value: false }] : [];
   return guarded(workload, [[names.pausedAtAnnotation, undefined]], unpause);

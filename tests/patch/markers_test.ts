@@ -13,11 +13,11 @@ function rolled(template: Json, strategy: "env-vars" | "annotations", ...names: 
   const model = new Model();
   for (const name of names) model.listed("ConfigMap", name, { key: "A" });
   const annotations = { "configmap.reloader.stakater.com/reload": names.toSorted().join() };
-  // Without its markers, which would show that this very change has been rolled already.
+  // Leave out the markers: they would show that this change has already been rolled.
   const containers = template.spec.containers.map((container: Json) => ({ ...container, env: [] }));
   const app = new App(model, { annotations, podSpec: { containers } });
   for (const name of names) model.write("ConfigMap", name, { key: "B" });
-  assert.equal(app.owes.length, names.length);
+  assert.equal(app.pending.length, names.length);
   const copy = structuredClone(template);
   applyTo(copy, mark(readTemplate(template), changesOf(app.state, model), strategy, 1767225600_999).operations);
   return copy;
