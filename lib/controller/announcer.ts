@@ -1,4 +1,4 @@
-/** Tells of each standing condition of a workload once, when it begins. */
+/** Reports each lasting condition of a workload (a warning, a wait, a failed rollout) once, when it begins. */
 
 import { compact } from "../base/memory.ts";
 import type { Namespace } from "../cache/namespaces.ts";
@@ -12,77 +12,96 @@ import type { Tracker } from "../tracker/tracker.ts";
 import { referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
 
-/** Over before anyone could read of them, or told by an Event of their own. */
-const UNTOLD_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
+/** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
+const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
 const WAIT_KEY_PREFIX = "wait:";
+/** The key that remembers that this process saw the rollout in progress. It has no Event. */
 const PROGRESSING = "progressing";
-const FAILED = "The rollout that reroll started has failed or timed out";
+const ROLLOUT_FAILED = "The rollout that reroll started has failed or timed out. Check the new pods and their Events.";
 
-/** The detail of a hold names what to lift or mend, so another detail is news. */
-function keyOf({ reason, detail }: Wait): string {
+/**
+ * A wait is reported again when its key changes. The key of a hold is its detail, which tells the user what to remove
+ * or fix, so a hold with a different detail gets a new Event.
+ */
+function waitKey({ reason, detail }: Wait): string {
   return WAIT_KEY_PREFIX + (reason === "hold" ? detail : reason);
 }
 
 export class Announcer {
   readonly #tracker: Tracker;
   readonly #report: Report;
-  readonly #toldNamespaces = new WeakSet<Namespace>();
-  readonly #toldMarks = new WeakSet<SourceAnnotations>();
+  readonly #warnedNamespaces = new WeakSet<Namespace>();
+  readonly #warnedSourceAnnotations = new WeakSet<SourceAnnotations>();
 
   constructor(tracker: Tracker, report: Report) {
     this.#tracker = tracker;
     this.#report = report;
   }
 
-  /** `told` is what the last call for this workload returned. */
-  announce(state: WorkloadState, conditions: Conditions, told: readonly string[]): readonly string[] {
-    const workload = referenceOf(state.workload);
-    const standing: string[] = [];
-    const isNew = (key: string) => standing.push(key) && !told.includes(key);
+  /**
+   * Reports the workload's conditions that are not in `announced`, and returns the keys of all its current conditions.
+   * The caller passes that result as `announced` in the next call for the same workload.
+   */
+  announce(state: WorkloadState, conditions: Conditions, announced: readonly string[]): readonly string[] {
+    const object = referenceOf(state.workload);
+    const current: string[] = [];
+    /** Notes the condition as current, and returns whether it has just begun. */
+    const begins = (key: string) => {
+      current.push(key);
+      return !announced.includes(key);
+    };
     for (const [reason, message] of warningsOf(state, conditions, this.#tracker)) {
-      if (isNew(message)) this.#report({ type: "warning", object: workload, reason, message });
+      if (begins(message)) this.#report({ type: "warning", object, reason, message });
     }
     const { wait, rollout } = conditions;
-    // At start, a rollout that finished long ago looks timed out if a pod happens to be unavailable.
-    const sawItStart = told.includes(PROGRESSING);
-    if (rollout.state === "progressing" || (rollout.state === "failed" && sawItStart)) standing.push(PROGRESSING);
-    if (rollout.state === "failed" && (sawItStart || state.workload.progress.failed) && isNew(FAILED)) {
-      this.#report({ type: "warning", object: workload, reason: "RolloutFailed", message: FAILED });
+    // Just after reroll starts, a rollout that finished long ago looks timed out if a pod happens to be unavailable. So
+    // a timeout is reported only for a rollout that this process saw in progress.
+    const sawInProgress = announced.includes(PROGRESSING);
+    if (rollout.state === "progressing" || (rollout.state === "failed" && sawInProgress)) current.push(PROGRESSING);
+    if (rollout.state === "failed" && (sawInProgress || state.workload.progress.failed) && begins(ROLLOUT_FAILED)) {
+      this.#report({ type: "warning", object, reason: "RolloutFailed", message: ROLLOUT_FAILED });
     }
-    if (!wait || UNTOLD_WAITS.includes(wait.reason)) {
-      // A roll that is tried and must wait again, as when another took the free slot, is still in the same wait.
-      if (pendingChanges(state).length > 0) standing.push(...told.filter((key) => key.startsWith(WAIT_KEY_PREFIX)));
-    } else if (isNew(keyOf(wait))) {
+    if (!wait || UNREPORTED_WAITS.includes(wait.reason)) {
+      // A waiting roll may be queued and then have to wait again, as when another workload takes the free slot first.
+      // Keeping the key of the earlier wait prevents a second Event for it.
+      if (pendingChanges(state).length > 0) current.push(...announced.filter((key) => key.startsWith(WAIT_KEY_PREFIX)));
+    } else if (begins(waitKey(wait))) {
       const causes = changesOf(state, this.#tracker).map(({ cause }) => cause);
       // For an active Job, `until` is only the time of the next check, not the end of the wait.
       const until = wait.reason === "job-active" ? undefined : wait.until;
-      this.#report({ type: "waiting", object: workload, causes, ...wait, until });
+      this.#report({ type: "waiting", object, causes, ...wait, until });
     }
-    this.#announceNamespace(workload.namespace);
-    if (this.#tracker.settings.wave) this.#announceFullLists(state);
-    return compact(standing);
+    this.#announceNamespace(object.namespace);
+    if (this.#tracker.settings.wave) this.#announceFullAllowLists(state);
+    return compact(current);
   }
 
-  /** Told to the source: to a workload that it does not admit, a Warning would show that the source exists. */
-  #announceFullLists({ workload }: WorkloadState): void {
+  /**
+   * Warns about each source in another namespace that this workload names, if its list of allowed namespaces is at the
+   * limit. The Event goes on the source: on a workload that is not allowed to follow it, the Event would reveal that
+   * the source exists.
+   */
+  #announceFullAllowLists({ workload }: WorkloadState): void {
     for (const ref of namedSources(workload)) {
       const source = ref.namespace === workload.namespace ? undefined : this.#tracker.getSource(ref)?.source;
       if (source?.sourceAnnotations.allowedNamespaces.length !== MAX_ALLOWED_NAMESPACES) continue;
-      if (source.deleted || this.#toldMarks.has(source.sourceAnnotations)) continue;
-      this.#toldMarks.add(source.sourceAnnotations);
-      const message = `Only the first ${MAX_ALLOWED_NAMESPACES} items of ${ALLOW_NAMESPACES_ANNOTATION} count`;
-      const subject = { apiVersion: "v1", ...ref, uid: source.uid };
-      this.#report({ type: "warning", object: subject, reason: "PastLimit", message });
+      if (source.deleted || this.#warnedSourceAnnotations.has(source.sourceAnnotations)) continue;
+      this.#warnedSourceAnnotations.add(source.sourceAnnotations);
+      const message = `Only the first ${MAX_ALLOWED_NAMESPACES} items of ${ALLOW_NAMESPACES_ANNOTATION} count. ` +
+        "Workloads in the other namespaces cannot follow this source. Shorten the list.";
+      const object = { apiVersion: "v1", ...ref, uid: source.uid };
+      this.#report({ type: "warning", object, reason: "PastLimit", message });
     }
   }
 
+  /** Reports the invalid annotations of a Namespace, once for each cached copy of it. */
   #announceNamespace(name: string): void {
     const namespace = this.#tracker.cluster.namespaces.get(name);
-    if (!namespace?.problems.length || this.#toldNamespaces.has(namespace)) return;
-    this.#toldNamespaces.add(namespace);
-    const workload = { apiVersion: "v1", kind: "Namespace", namespace: name, name, uid: namespace.uid };
+    if (!namespace?.problems.length || this.#warnedNamespaces.has(namespace)) return;
+    this.#warnedNamespaces.add(namespace);
+    const object = { apiVersion: "v1", kind: "Namespace", namespace: name, name, uid: namespace.uid };
     for (const message of namespace.problems) {
-      this.#report({ type: "warning", object: workload, reason: "InvalidAnnotation", message });
+      this.#report({ type: "warning", object, reason: "InvalidAnnotation", message });
     }
   }
 }

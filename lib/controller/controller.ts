@@ -1,4 +1,8 @@
-/** The loop: whatever is touched is decided on, queued for the request that it needs, and decided on again afterwards. */
+/**
+ * The reconcile loop. When the tracker reports that a workload's state has changed, the controller asks `decide` for
+ * the next action. An action that needs the API server goes into the queue, and the workload is evaluated again after
+ * it has run.
+ */
 
 import { resourceName } from "../api/resources.ts";
 import type { Api } from "../api/types.ts";
@@ -14,23 +18,23 @@ import { resumeRequest } from "../patch/writes.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
 import { type ExternalChange, markNotified, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
 import { Backlog } from "../tracker/backlog.ts";
-import { type Failed, reportingTo } from "../tracker/faults.ts";
+import { type OnError, warnOnWorkload } from "../tracker/faults.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import { referenceOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
 import { evictNext } from "./delivery/evict.ts";
 import { finishReplacing } from "./delivery/job.ts";
-import { countsRollouts, FRESH_ENOUGH_MS, nextReadInMs } from "./polling.ts";
+import { countsRollouts, MAX_READ_AGE_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
 import type { Role } from "./role.ts";
 import { roll } from "./steps/roll.ts";
 import { save } from "./steps/save.ts";
 import { Step, type StepResult } from "./steps/step.ts";
 import { verify } from "./steps/verify.ts";
-import { tellOf } from "./warnings.ts";
+import { reportExternalChange } from "./warnings.ts";
 import { WorkState } from "./work_state.ts";
 
-/** The actions that take requests. */
+/** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
 const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<StepResult> }>> = {
   roll: { lane: "rolls", perform: roll },
   verify: { lane: "rolls", perform: verify },
@@ -43,53 +47,58 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
   save: { lane: "saves", perform: save },
 };
 
-/** How long a roll whose reply was lost keeps its slot, unless the workload shows what became of it. */
-const UNCONFIRMED_MS = 60_000;
+/**
+ * A roll whose reply was lost may have started a rollout. It keeps its slot for this long, or until a newer copy of the
+ * workload shows whether the write was applied.
+ */
+const UNCONFIRMED_SLOT_MS = 60_000;
 
+/** The role that rolls workloads. A standby evaluates workloads too, but only the leader acts on the result. */
 export class Controller implements Role {
   readonly #parts: ClusterParts;
   readonly #tracker: Tracker;
   readonly #announcer: Announcer;
   readonly #slots = new Slots();
   readonly #workStates = new Map<WorkloadState, WorkState>();
-  readonly #touched: Backlog<WorkloadState>;
+  /** Workloads that wait for `#evaluate`. */
+  readonly #toEvaluate: Backlog<WorkloadState>;
   readonly #queue: Queue<WorkloadState>;
-  /** Rolls that wait for a slot or are halted, in the order in which they began to. */
+  /** Workloads whose roll waits for a slot or is halted by a failed rollout. The longest wait comes first. */
   readonly #blocked = new Set<WorkloadState>();
-  /** Workloads that were touched before their namespace's caches had synced. */
-  readonly #early = new Set<WorkloadState>();
-  /** Aborts the requests of a term as leader when it ends without warning. */
+  /** Workloads that `#plan` could not decide on yet, because a cache that it needs had not synced. */
+  readonly #awaitingSync = new Set<WorkloadState>();
+  /** Aborts the requests in flight when this replica loses leadership. Each term as leader has a new one. */
   #term = new AbortController();
   #stopping = false;
 
   constructor(parts: ClusterParts) {
     this.#parts = parts;
     this.#tracker = new Tracker(parts, {
-      touched: (state, externalChanges) => this.#touch(state, externalChanges),
+      touched: (state, externalChanges) => this.#stateChanged(state, externalChanges),
       dropped: (state) => this.#drop(state),
-      unblocked: () => this.#wake(this.#early),
+      unblocked: () => this.#reevaluate(this.#awaitingSync),
     });
-    const failed: Failed<WorkloadState> = reportingTo(parts.report);
+    const onError: OnError<WorkloadState> = warnOnWorkload(parts.report);
     this.#announcer = new Announcer(this.#tracker, parts.report);
-    this.#touched = new Backlog(parts.clock, (state) => this.#evaluate(state), undefined, failed);
+    this.#toEvaluate = new Backlog(parts.clock, (state) => this.#evaluate(state), undefined, onError);
     this.#queue = new Queue(
       parts.clock,
-      (...turn) => this.#work(...turn),
-      (state) => this.#touch(state),
-      failed,
+      (state, lane, queuedMs) => this.#reconcile(state, lane, queuedMs),
+      (state) => this.#stateChanged(state),
+      onError,
     );
   }
 
   async run(): Promise<void> {
     await this.#tracker.cluster.run();
-    this.#touched.stop();
-    for (const { timer } of this.#workStates.values()) timer?.();
+    this.#toEvaluate.stop();
+    for (const { cancelTimer } of this.#workStates.values()) cancelTimer?.();
   }
 
   lead(): void {
     this.#tracker.leading = true;
     this.#term = new AbortController();
-    this.#wake(this.#workStates.keys());
+    this.#reevaluate(this.#workStates.keys());
   }
 
   standBy(): void {
@@ -104,8 +113,8 @@ export class Controller implements Role {
   }
 
   otherLeaderRenewed(): void {
-    for (const [state, { reason }] of this.#workStates) {
-      if (reason === "due" && presumeDelivered(state, this.#tracker)) this.#touch(state);
+    for (const [state, { staleReason }] of this.#workStates) {
+      if (staleReason === "due" && presumeDelivered(state, this.#tracker)) this.#stateChanged(state);
     }
   }
 
@@ -123,9 +132,9 @@ export class Controller implements Role {
     const now = tracker.now();
     const staleByReason = new Map<string, number>();
     let [followers, recordsInMemory, oldestAt] = [0, 0, now];
-    for (const [state, { reason, refusal }] of this.#workStates) {
+    for (const [state, { staleReason: reason, saveRefusal }] of this.#workStates) {
       if (state.sources.size > 0) followers++;
-      if (refusal || whyInMemory(state, tracker.policyOf(state.workload))) recordsInMemory++;
+      if (saveRefusal || whyInMemory(state, tracker.policyOf(state.workload))) recordsInMemory++;
       if (!reason) continue;
       staleByReason.set(reason, (staleByReason.get(reason) ?? 0) + 1);
       for (const [, { since }] of pendingChanges(state)) oldestAt = Math.min(oldestAt, since);
@@ -146,53 +155,59 @@ export class Controller implements Role {
     return this.#tracker.leading && !this.#stopping;
   }
 
-  #touch(state: WorkloadState, externalChanges: readonly ExternalChange[] = []): void {
+  /** Reports what other writers did to the workload, updates its slot, and schedules its evaluation. */
+  #stateChanged(state: WorkloadState, externalChanges: readonly ExternalChange[] = []): void {
     if (this.#tracker.stateOf(state.workload.uid) !== state) return;
     const work = this.#workStates.getOrInsertComputed(state, () => new WorkState());
     for (const externalChange of this.#tracker.leading ? externalChanges : []) {
       const times = externalChange.type === "recordAltered" ? work.backoff.recordAltered(this.#tracker.now()) : 1;
-      tellOf(externalChange, referenceOf(state.workload), times, this.#parts.report);
+      reportExternalChange(externalChange, referenceOf(state.workload), times, this.#parts.report);
     }
-    // At once, so that no decision of the same batch counts on a slot that is taken.
+    // Update the slot now, not in `#evaluate`. Otherwise a workload earlier in the same batch could be given a slot
+    // that this one already holds.
     this.#updateSlot(state, work);
-    this.#touched.add(state);
+    this.#toEvaluate.add(state);
   }
 
   #drop(state: WorkloadState): void {
-    this.#workStates.get(state)?.timer?.();
-    for (const holder of [this.#workStates, this.#blocked, this.#early]) holder.delete(state);
+    this.#workStates.get(state)?.cancelTimer?.();
+    for (const collection of [this.#workStates, this.#blocked, this.#awaitingSync]) collection.delete(state);
     this.#queue.place(state, state.workload.namespace, undefined);
-    if (this.#slots.update(state, "none")) this.#wake(this.#blocked);
+    if (this.#slots.update(state, "none")) this.#reevaluate(this.#blocked);
   }
 
-  #wake(waiting: Iterable<WorkloadState>): void {
-    for (const state of waiting) this.#touched.add(state);
+  #reevaluate(states: Iterable<WorkloadState>): void {
+    for (const state of states) this.#toEvaluate.add(state);
   }
 
+  /** Takes or frees the workload's slot, and returns its rollout. An unconfirmed roll counts as progressing. */
   #updateSlot(state: WorkloadState, work: WorkState): Rollout {
     const now = this.#tracker.now();
-    const sentAt = work.sending ? now : this.#tracker.attempts.get(state)?.at(-1)?.at ?? -Infinity;
-    const rollout: Rollout = now < sentAt + UNCONFIRMED_MS && !state.workload.kind.batch
-      ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_MS }
+    const sentAt = work.sendingRoll ? now : this.#tracker.attempts.get(state)?.at(-1)?.at ?? -Infinity;
+    const rollout: Rollout = now < sentAt + UNCONFIRMED_SLOT_MS && !state.workload.kind.batch
+      ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_SLOT_MS }
       : rolloutOf(state, this.#tracker.settings, now);
-    if (this.#slots.update(state, rollout.state)) this.#wake(this.#blocked);
+    if (this.#slots.update(state, rollout.state)) this.#reevaluate(this.#blocked);
     return rollout;
   }
 
-  /** None before the caches that the decision rests on have synced. */
+  /** Asks `decide` for the next action. Returns undefined until the caches that the decision needs have synced. */
   #plan(state: WorkloadState, work: WorkState): Plan | undefined {
     const tracker = this.#tracker;
     const { cluster, settings } = tracker;
     const { workload } = state;
-    // A cap or a halt needs every rollout that is already under way to have been counted.
-    const isCounted = !countsRollouts(settings) ||
+    // The limits on concurrent rollouts and --halt-on-failure are only right once every rollout in progress has been
+    // counted.
+    const rolloutsCounted = !countsRollouts(settings) ||
       (tracker.isCaughtUp && (settings.maxRollouts === 0 || cluster.workloadsSynced()));
-    if (!isCounted || !cluster.namespaces.isRead(workload.namespace) || !cluster.workloadsSynced(workload.namespace)) {
-      this.#early.add(state);
+    if (
+      !rolloutsCounted || !cluster.namespaces.isRead(workload.namespace) || !cluster.workloadsSynced(workload.namespace)
+    ) {
+      this.#awaitingSync.add(state);
       return undefined;
     }
-    this.#early.delete(state);
-    work.notice(workload);
+    this.#awaitingSync.delete(state);
+    work.resumeIfUpdated(workload);
     return decide({
       state,
       policy: tracker.policyOf(workload),
@@ -204,6 +219,7 @@ export class Controller implements Role {
     });
   }
 
+  /** Decides on the workload and sets its timer. The leader also reports its conditions and queues its action. */
   #evaluate(state: WorkloadState): void {
     const work = this.#workStates.get(state);
     if (!work || this.#queue.isRunning(state)) return;
@@ -211,49 +227,58 @@ export class Controller implements Role {
     const plan = this.#plan(state, work);
     if (!plan) return;
     const { action, wait } = plan;
-    work.reason = staleReason(state, plan, rollout);
+    work.staleReason = staleReason(state, plan, rollout);
     if (wait?.reason === "max-rollouts" || wait?.reason === "halted") this.#blocked.add(state);
     else this.#blocked.delete(state);
-    this.#schedule(state, work, plan, rollout);
+    this.#setTimer(state, work, plan, rollout);
     if (!this.#acting) return;
 
     const { report } = this.#parts;
     const { workload } = state;
-    // Reloader's chart grants no patch on Jobs and CronJobs. That is one missing right, not a fault of each.
-    const lacksRight = work.refusal?.forbidden && workload.kind.batch;
+    // Reloader's chart does not grant patch on Jobs and CronJobs. Log that once as a missing right, instead of putting
+    // a Warning on each of them.
+    const lacksRight = work.saveRefusal?.forbidden && workload.kind.batch;
     if (lacksRight) {
       const cost = "their records stay in memory, so a change made while reroll is down is missed";
       report({ type: "missingRight", right: `patch ${resourceName(workload.kind.resource)}`, cost });
     }
-    const refusal = lacksRight ? undefined : work.refusal?.message;
-    work.told = this.#announcer.announce(state, { wait, rollout, refusal }, work.told);
+    const saveRefusal = lacksRight ? undefined : work.saveRefusal?.message;
+    work.announced = this.#announcer.announce(state, { wait, rollout, saveRefusal }, work.announced);
     if (action === "notify") {
       markNotified(state);
       const causes = changesOf(state, this.#tracker).map(({ cause }) => cause);
       report({ type: "stale", object: referenceOf(workload), causes });
-      return this.#touched.add(state);
+      return this.#toEvaluate.add(state);
     }
     if (this.#queue.place(state, workload.namespace, STEPS[action]?.lane)) report({ type: "queued" });
   }
 
-  /** Sets the workload's one timer. */
-  #schedule(state: WorkloadState, work: WorkState, { wait, wakeAt }: Plan, rollout: Rollout): void {
+  /**
+   * Sets the workload's only timer to the earliest of the plan's `wakeAt`, the rollout's timeout and the next poll. If
+   * a poll is already due, starts it.
+   */
+  #setTimer(state: WorkloadState, work: WorkState, { wait, wakeAt }: Plan, rollout: Rollout): void {
     const tracker = this.#tracker;
     const { workload } = state;
     const now = tracker.now();
-    const ageMs = tracker.ageOfPoll(workload);
+    const ageMs = tracker.pollAgeMs(workload);
     const readInMs = ageMs === undefined
       ? Infinity
       : nextReadInMs(state, { wait, rollout }, tracker.settings, ageMs, now);
     if (readInMs <= 0) void tracker.cacheOf(workload)?.refresh(workload.namespace);
     const timesOutAt = rollout.state === "progressing" ? rollout.timesOutAt : Infinity;
     const delayMs = Math.min((wakeAt ?? Infinity) - now, timesOutAt - now, readInMs > 0 ? readInMs : Infinity);
-    work.timer?.();
-    work.timer = delayMs === Infinity ? undefined : this.#parts.clock.after(delayMs, () => this.#touched.add(state));
+    work.cancelTimer?.();
+    work.cancelTimer = delayMs === Infinity
+      ? undefined
+      : this.#parts.clock.after(delayMs, () => this.#toEvaluate.add(state));
   }
 
-  /** The plan is made again, as the workload may have waited in the queue for a while. */
-  async #work(state: WorkloadState, lane: Lane, queuedMs: number): Promise<void> {
+  /**
+   * Runs the workload's next action when the queue reaches it. The plan is made again, because the workload may have
+   * changed while it was queued.
+   */
+  async #reconcile(state: WorkloadState, lane: Lane, queuedMs: number): Promise<void> {
     const work = this.#workStates.get(state);
     if (!work) return;
     const tracker = this.#tracker;
@@ -267,33 +292,31 @@ export class Controller implements Role {
     let action = nextAction();
     let result: "success" | "error" | "skipped" = "skipped";
     try {
-      if (action === "roll" && (tracker.ageOfPoll(state.workload) ?? 0) > FRESH_ENOUGH_MS) {
+      if (action === "roll" && (tracker.pollAgeMs(state.workload) ?? 0) > MAX_READ_AGE_MS) {
         const live = await step.get(state.workload);
         if (live) step.updateFromReply(state.workload, live);
         action = nextAction();
       }
-      const todo = STEPS[action];
-      if (todo?.lane !== lane) return;
-      work.sending = action === "roll";
+      const task = STEPS[action];
+      // The action no longer belongs in this lane. The evaluation after this turn queues it again if needed.
+      if (task?.lane !== lane) return;
+      work.sendingRoll = action === "roll";
       this.#updateSlot(state, work);
       const { workload } = state;
-      work.conclude(action, workload, await todo.perform(step), clock.now());
-      if (action === "roll" && state.workload.stored !== workload.stored) work.refusal = undefined;
+      work.applyResult(action, workload, await task.perform(step), clock.now());
+      // The roll wrote the record, so an earlier refusal to store it no longer applies.
+      if (action === "roll" && state.workload.stored !== workload.stored) work.saveRefusal = undefined;
       result = "success";
     } catch (error) {
       result = "error";
       work.backoff.failed(action, clock.now(), messageOf(error));
-      if (!work.sending) {
+      // A failed roll has already been reported, as `rollFailed`.
+      if (!work.sendingRoll) {
         report({ type: "stepFailed", object: referenceOf(state.workload), step: action, error: messageOf(error) });
       }
     } finally {
-      work.sending = false;
-      report({
-        type: "reconciled",
-        result,
-        queuedMs,
-        durationMs: clock.monotonic() - startedAt,
-      });
+      work.sendingRoll = false;
+      report({ type: "reconciled", result, queuedMs, durationMs: clock.monotonic() - startedAt });
     }
   }
 }

@@ -1,24 +1,31 @@
-/** Where workloads cannot be watched, whatever is waited for must be looked for. */
+/**
+ * When to poll a workload. If reroll may list a kind but not watch it, no event shows that a hold was removed or a
+ * rollout finished. The controller then lists the workload again for as long as it waits for such a change.
+ */
 
 import type { Wait } from "../decide/plan.ts";
 import type { Rollout } from "../decide/rollout.ts";
 import type { RolloutLimits } from "../options/settings.ts";
 import { pendingChanges, type WorkloadState } from "../record/state.ts";
 
-/** A workload that was read longer ago than this is read again before it is rolled. */
-export const FRESH_ENOUGH_MS = 5000;
+/** If a polled workload was last read longer ago than this, the controller reads it again before rolling it. */
+export const MAX_READ_AGE_MS = 5000;
 
-const SHORTEST_MS = 2000;
-const LONGEST_MS = 60_000;
+const MIN_INTERVAL_MS = 2000;
+const MAX_INTERVAL_MS = 60_000;
 
+/** Whether a setting makes one workload's roll depend on the rollouts of others. */
 export function countsRollouts({ maxRollouts, maxRolloutsPerNamespace, haltOnFailure }: RolloutLimits): boolean {
   return maxRollouts > 0 || maxRolloutsPerNamespace > 0 || haltOnFailure;
 }
 
-/** The longer that something has lasted, the less often it is looked at. */
-const patience = (lastedMs: number): number => Math.min(Math.max(lastedMs / 4, SHORTEST_MS), LONGEST_MS);
+/** The longer a wait or a rollout has lasted, the less often the controller polls the workload. */
+const pollIntervalMs = (lastedMs: number): number => Math.min(Math.max(lastedMs / 4, MIN_INTERVAL_MS), MAX_INTERVAL_MS);
 
-/** How long until the workload should be read again, given how old the last read is. */
+/**
+ * How long until the controller should read the workload again. `ageMs` is the time since the last read. Zero or less
+ * means now, and Infinity means that no read is needed.
+ */
 export function nextReadInMs(
   state: WorkloadState,
   { wait, rollout }: { readonly wait: Wait | undefined; readonly rollout: Rollout },
@@ -29,13 +36,14 @@ export function nextReadInMs(
   if (wait?.reason === "unread") return 0;
   const delays = [Infinity];
   if (wait) {
-    delays.push(patience(now - pendingChanges(state).reduce((at, [, { since }]) => Math.min(at, since), now)) - ageMs);
+    const staleSince = pendingChanges(state).reduce((at, [, { since }]) => Math.min(at, since), now);
+    delays.push(pollIntervalMs(now - staleSince) - ageMs);
   }
-  const holdsUpOthers = countsRollouts(limits) && (rollout.state === "progressing" || rollout.state === "failed");
-  if (holdsUpOthers) delays.push(patience(now - (state.roll?.at ?? now)) - ageMs);
-  // One last look, so that a rollout that has finished is not called failed.
+  const mayBlockOthers = countsRollouts(limits) && (rollout.state === "progressing" || rollout.state === "failed");
+  if (mayBlockOthers) delays.push(pollIntervalMs(now - (state.roll?.at ?? now)) - ageMs);
+  // Read once more just before the timeout, so that a rollout that has finished is not reported as failed.
   if (rollout.state === "progressing") {
-    delays.push(Math.max(rollout.timesOutAt - FRESH_ENOUGH_MS - now, SHORTEST_MS - ageMs));
+    delays.push(Math.max(rollout.timesOutAt - MAX_READ_AGE_MS - now, MIN_INTERVAL_MS - ageMs));
   }
   return Math.min(...delays);
 }

@@ -1,21 +1,35 @@
-/** Workloads that wait for a request of their own: each at most once, never two at a time, fairly across namespaces. */
+/**
+ * The work queue. As in client-go's, a workload is queued at most once and is never processed twice at the same time.
+ * Namespaces take turns, so a busy one cannot starve the others.
+ */
 
 import type { Cancel, Clock } from "../base/clock.ts";
-import { type Failed, oncePerItem } from "../tracker/faults.ts";
+import { oncePerItem, type OnError } from "../tracker/faults.ts";
 
+/**
+ * The queue has two lanes, each with its own limits. `saves` is for writing a record alone, and has the lower priority.
+ * `rolls` is for every other action.
+ */
 export type Lane = "rolls" | "saves";
 
-/** Eight writes at a time are as fast as any more. The rest is room for others while one namespace's admission hangs. */
-const ROLLS_PER_NAMESPACE = 8;
-const ROLLS_IN_ALL = 32;
-const SAVES_IN_ALL = 2;
-/** Work that threw would throw again, and must not do so in a tight loop. */
-const REST_AFTER_FAULT_MS = 30_000;
+/**
+ * More than eight concurrent writes are no faster than eight. The overall limit is higher so that other namespaces can
+ * go on while the admission webhook of one hangs.
+ */
+const MAX_ROLLS_PER_NAMESPACE = 8;
+const MAX_ROLLS = 32;
+const MAX_SAVES = 2;
+/** An item whose work threw an exception would probably throw again. This delay prevents a tight loop. */
+const RETRY_AFTER_EXCEPTION_MS = 30_000;
 
-class Line<T> {
-  /** A namespace goes to the back each time that it is served. Each item has the time at which it joined. */
+/** The waiting items of one lane, and how many of its items are running. */
+class LaneQueue<T> {
+  /**
+   * For each namespace, its items and the time at which each was queued. The order of the namespaces is the order of
+   * their turns: `take` moves a namespace to the end.
+   */
   readonly waiting = new Map<string, Map<T, number>>();
-  readonly #running = new Map<string, number>();
+  readonly #runningByNamespace = new Map<string, number>();
   running = 0;
 
   remove(item: T, namespace: string): void {
@@ -23,57 +37,63 @@ class Line<T> {
     if (items?.delete(item) && items.size === 0) this.waiting.delete(namespace);
   }
 
+  /** Removes and returns the oldest item of the first namespace for which `hasRoom` is true. */
   take(
     hasRoom: (namespace: string, running: number) => boolean,
-  ): [item: T, namespace: string, since: number] | undefined {
+  ): [item: T, namespace: string, queuedAt: number] | undefined {
     for (const [namespace, items] of this.waiting) {
       const [first] = items;
-      if (!first || !hasRoom(namespace, this.#running.get(namespace) ?? 0)) continue;
-      items.delete(first[0]);
+      if (!first || !hasRoom(namespace, this.#runningByNamespace.get(namespace) ?? 0)) continue;
+      const [item, queuedAt] = first;
+      items.delete(item);
       this.waiting.delete(namespace);
       if (items.size > 0) this.waiting.set(namespace, items);
-      return [first[0], namespace, first[1]];
+      return [item, namespace, queuedAt];
     }
   }
 
-  count(namespace: string, step: 1 | -1): void {
-    const running = (this.#running.get(namespace) ?? 0) + step;
-    if (running > 0) this.#running.set(namespace, running);
-    else this.#running.delete(namespace);
-    this.running += step;
+  countRunning(namespace: string, delta: 1 | -1): void {
+    const running = (this.#runningByNamespace.get(namespace) ?? 0) + delta;
+    if (running > 0) this.#runningByNamespace.set(namespace, running);
+    else this.#runningByNamespace.delete(namespace);
+    this.running += delta;
   }
 }
 
 export class Queue<T> {
-  readonly #lines = { rolls: new Line<T>(), saves: new Line<T>() };
+  readonly #lanes = { rolls: new LaneQueue<T>(), saves: new LaneQueue<T>() };
   readonly #running = new Map<T, Promise<void>>();
   readonly #clock: Clock;
   readonly #work: (item: T, lane: Lane, queuedMs: number) => Promise<void>;
   readonly #done: (item: T) => void;
-  readonly #failed: Failed<T>;
-  readonly #resting = new Set<Cancel>();
+  readonly #onError: OnError<T>;
+  /** Cancels the timers of the items whose work threw. */
+  readonly #retryTimers = new Set<Cancel>();
 
-  /** An item cannot join while it is being worked on: `done` is the time to look at it again. */
+  /**
+   * `place` ignores an item while `work` is running for it. `done` is called afterwards, so that the caller can place
+   * the item again.
+   */
   constructor(
     clock: Clock,
     work: (item: T, lane: Lane, queuedMs: number) => Promise<void>,
     done: (item: T) => void,
-    failed?: Failed<T>,
+    onError?: OnError<T>,
   ) {
     this.#clock = clock;
     this.#work = work;
-    this.#failed = oncePerItem(failed);
+    this.#onError = oncePerItem(onError);
     this.#done = (item) => {
       try {
         done(item);
       } catch (error) {
-        this.#failed(item, error);
+        this.#onError(item, error);
       }
     };
   }
 
   get depth(): number {
-    return Object.values(this.#lines).flatMap((line) => [...line.waiting.values()]).reduce(
+    return Object.values(this.#lanes).flatMap((queue) => [...queue.waiting.values()]).reduce(
       (sum, items) => sum + items.size,
       0,
     );
@@ -83,63 +103,68 @@ export class Queue<T> {
     return this.#running.has(item);
   }
 
-  /** Puts the item in this lane and in no other, or without a lane in none. Says whether it is new there. */
+  /**
+   * Puts the item in `lane` and removes it from the other lane. Without a lane, removes it from both. Returns true if
+   * the item was newly added to `lane`.
+   */
   place(item: T, namespace: string, lane: Lane | undefined): boolean {
-    if (this.isRunning(item) || (lane && this.#lines[lane].waiting.get(namespace)?.has(item))) return false;
-    for (const line of Object.values(this.#lines)) line.remove(item, namespace);
+    if (this.isRunning(item) || (lane && this.#lanes[lane].waiting.get(namespace)?.has(item))) return false;
+    for (const queue of Object.values(this.#lanes)) queue.remove(item, namespace);
     if (lane) {
-      this.#lines[lane].waiting.getOrInsertComputed(namespace, () => new Map()).set(item, this.#clock.monotonic());
+      this.#lanes[lane].waiting.getOrInsertComputed(namespace, () => new Map()).set(item, this.#clock.monotonic());
     }
-    this.#serve();
+    this.#startWaiting();
     return lane !== undefined;
   }
 
-  /** Drops all that waits, and resolves once all that runs has ended. */
+  /** Removes every waiting item, and resolves once the running ones have finished. */
   async clear(): Promise<void> {
-    for (const line of Object.values(this.#lines)) line.waiting.clear();
+    for (const queue of Object.values(this.#lanes)) queue.waiting.clear();
     await Promise.all(this.#running.values());
-    for (const cancel of this.#resting) cancel();
-    this.#resting.clear();
+    for (const cancel of this.#retryTimers) cancel();
+    this.#retryTimers.clear();
   }
 
-  #serve(): void {
-    const { rolls, saves } = this.#lines;
+  #startWaiting(): void {
+    const { rolls, saves } = this.#lanes;
     while (
-      rolls.running < ROLLS_IN_ALL && this.#start("rolls", (_namespace, running) => running < ROLLS_PER_NAMESPACE)
+      rolls.running < MAX_ROLLS && this.#startNext("rolls", (_namespace, running) => running < MAX_ROLLS_PER_NAMESPACE)
     );
-    // Saves yield to rolls, but never wholly: one namespace's endless rolls must not keep the others unrecorded.
-    const room = rolls.running > 0 ? 1 : SAVES_IN_ALL;
-    const mayGo = (namespace: string, running: number) =>
+    // Rolls have priority: a save does not start while its namespace has rolls waiting. But one save may run beside any
+    // number of rolls, so that endless rolls in one namespace cannot keep the others from saving their records.
+    const maxSaves = rolls.running > 0 ? 1 : MAX_SAVES;
+    // A namespace runs a second save only if no other namespace has one waiting.
+    const maySave = (namespace: string, running: number) =>
       !rolls.waiting.has(namespace) && (running === 0 || saves.waiting.size === 1);
-    while (saves.running < room && this.#start("saves", mayGo));
+    while (saves.running < maxSaves && this.#startNext("saves", maySave));
   }
 
-  #start(lane: Lane, hasRoom: (namespace: string, running: number) => boolean): boolean {
-    const line = this.#lines[lane];
-    const next = line.take(hasRoom);
+  #startNext(lane: Lane, hasRoom: (namespace: string, running: number) => boolean): boolean {
+    const queue = this.#lanes[lane];
+    const next = queue.take(hasRoom);
     if (!next) return false;
-    const [item, namespace, since] = next;
-    line.count(namespace, 1);
-    const end = (next: (item: T) => void) => {
-      line.count(namespace, -1);
+    const [item, namespace, queuedAt] = next;
+    queue.countRunning(namespace, 1);
+    const finish = (afterwards: (item: T) => void) => {
+      queue.countRunning(namespace, -1);
       this.#running.delete(item);
-      next(item);
-      this.#serve();
+      afterwards(item);
+      this.#startWaiting();
     };
-    const finished = Promise.try(this.#work, item, lane, this.#clock.monotonic() - since).then(
-      () => end(this.#done),
-      (error) => end(() => this.#rest(item, error)),
+    const finished = Promise.try(this.#work, item, lane, this.#clock.monotonic() - queuedAt).then(
+      () => finish(this.#done),
+      (error) => finish(() => this.#retryLater(item, error)),
     );
     this.#running.set(item, finished);
     return true;
   }
 
-  #rest(item: T, error: unknown): void {
-    this.#failed(item, error);
-    const cancel = this.#clock.after(REST_AFTER_FAULT_MS, () => {
-      this.#resting.delete(cancel);
+  #retryLater(item: T, error: unknown): void {
+    this.#onError(item, error);
+    const cancel = this.#clock.after(RETRY_AFTER_EXCEPTION_MS, () => {
+      this.#retryTimers.delete(cancel);
       this.#done(item);
     });
-    this.#resting.add(cancel);
+    this.#retryTimers.add(cancel);
   }
 }

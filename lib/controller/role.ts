@@ -1,18 +1,24 @@
 import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 
-/** What the process does with changes: roll workloads, or call a webhook. It starts as a standby. */
+/**
+ * What the process does when a source changes: `Controller` rolls workloads, and webhook mode calls a URL instead. A
+ * role starts as a standby, and writes nothing until `lead` is called.
+ */
 export interface Role {
-  /** Keeps the caches current. Resolves once their signal has aborted. */
+  /** Runs the watches that fill the caches. Resolves once the signal that the role was created with has aborted. */
   run(): Promise<void>;
+  /** This replica has become the leader, and may write. */
   lead(): void;
-  /** Stops writing at once. */
+  /** This replica is no longer the leader. Stops writing at once, without waiting for requests in flight. */
   standBy(): void;
+  /** Another replica has renewed the Lease, which shows that the leader is alive. */
   otherLeaderRenewed(): void;
-  /** Starts nothing more, and resolves once the writes in flight have ended. */
+  /** For shutdown: starts no new write, and resolves once the writes in flight have ended. */
   finishWrites(): Promise<void>;
+  /** Applies settings that have changed while the process runs. */
   configure(settings: Settings): void;
-  /** What stands against readiness. */
+  /** The reasons why the readiness probe should fail. Empty when the role is ready. */
   problems(): string[];
   gauges(): Gauges;
 }

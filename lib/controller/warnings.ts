@@ -1,3 +1,5 @@
+/** The Warning Events that the controller puts on a workload for its lasting conditions and for others' writes. */
+
 import type { ObjectReference } from "../api/types.ts";
 import { quote } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
@@ -18,29 +20,85 @@ import { sourceId, sourceRef } from "../source/id.ts";
 import { MAX_MOUNTS_TOLD_APART } from "../workload/references.ts";
 import { RECORD_ANNOTATION } from "../workload/workload.ts";
 
-/** An undo or a `kubectl replace` alters the record once. Only a writer that keeps at it is worth a Warning. */
-const WARN_FROM_ALTERATION = 3;
+/** What the controller knows of a workload, beyond its `WorkloadState`, that may call for an Event. */
+export interface Conditions {
+  readonly wait: Wait | undefined;
+  readonly rollout: Rollout;
+  /** Why the last attempt to save the record was refused, by the API server or by an admission policy. */
+  readonly saveRefusal: string | undefined;
+}
 
-/** Reports what another writer has done to a workload, for the nth time in a row. */
-export function tellOf(externalChange: ExternalChange, workload: ObjectReference, times: number, report: Report): void {
-  switch (externalChange.type) {
-    case "superseded":
-      return report({ type: "superseded", object: workload, causes: externalChange.causes });
-    case "reverted": {
-      const message =
-        "Another writer took reroll's change back before its rollout had finished, so pods may still run on old data. " +
-        "It will not be written again. If an operator owns this template, set reroll.dev/reload-strategy: evict.";
-      return report({ type: "warning", object: workload, reason: "Reverted", message });
-    }
-    case "recordAltered": {
-      if (times < WARN_FROM_ALTERATION) return;
-      const message = `Another writer keeps removing or altering ${RECORD_ANNOTATION}. ` +
-        "Make it ignore that annotation, or set reroll.dev/state: memory.";
-      return report({ type: "warning", object: workload, reason: "RecordAltered", message });
-    }
+type Warning = readonly [reason: string, message: string];
+
+const MISSES_CHANGES = "so a change made while reroll is down will be missed";
+
+/** Every warning that applies to the workload now. `Announcer` reports those that are new. */
+export function* warningsOf(
+  state: WorkloadState,
+  { wait, rollout, saveRefusal }: Conditions,
+  view: ClusterView,
+): Generator<Warning> {
+  for (const mistake of state.workload.mistakes) yield ["InvalidAnnotation", mistake];
+  if (state.annotation === "unreadable") {
+    yield [
+      "UnreadableRecord",
+      `The annotation ${RECORD_ANNOTATION} cannot be read, so reroll treats the workload as new. ` +
+      "If a source changed while reroll was down, restart the workload yourself.",
+    ];
+  }
+
+  const inMemory = whyInMemory(state, view.policyOf(state.workload));
+  if (inMemory === "newer") {
+    yield [
+      "RecordInMemory",
+      `The annotation ${RECORD_ANNOTATION} has a format newer than version ${FORMAT_VERSION}. ` +
+      `reroll does not update it, ${MISSES_CHANGES}. Upgrade reroll, or remove the annotation.`,
+    ];
+  }
+  if (inMemory === "size") {
+    yield [
+      "RecordInMemory",
+      `The workload follows more than ${MAX_STORED_SOURCES} sources, too many for ${RECORD_ANNOTATION}. ` +
+      `Its record stays in memory, ${MISSES_CHANGES}. Follow fewer sources.`,
+    ];
+  }
+  if (state.hasUntriedSources) {
+    yield [
+      "TooCostly",
+      "The patterns in the workload's reload annotations are too costly to try on every source of the namespace, " +
+      `${MISSES_CHANGES}. Use fewer or simpler patterns.`,
+    ];
+  }
+  for (const message of limitsPassed(state, view)) yield ["PastLimit", message];
+  if (saveRefusal) {
+    yield ["RecordInMemory", `The annotation ${RECORD_ANNOTATION} cannot be saved, ${MISSES_CHANGES}: ${saveRefusal}`];
+  }
+
+  if (wait?.reason === "flapping") {
+    yield [
+      "Flapping",
+      "The workload's sources keep changing, so reroll waits longer between rolls. " +
+      "The last change will still be rolled.",
+    ];
+  }
+  if (wait?.reason === "suspended") yield ["Suspended", `reroll started no Job for the change: ${wait.detail}`];
+  const workloadRef = state.workload.argo?.workloadRef;
+  if (workloadRef?.kind === "Deployment" && state.workload.followRules && !state.workload.templateOwner) {
+    yield [
+      "InvalidAnnotation",
+      `spec.workloadRef names the Deployment ${quote(workloadRef.name)}, which reroll cannot see. ` +
+      "Check that it exists and that reroll may list Deployments in this namespace.",
+    ];
+  }
+  if (rollout.state === "stale-pods") {
+    const why = state.workload.progress.paused
+      ? "the workload is paused. Resume it."
+      : "the update strategy replaces no pods. Delete them, or set reroll.dev/reload-strategy: evict.";
+    yield ["StalePods", `reroll changed the pod template, but the pods keep the old data because ${why}`];
   }
 }
 
+/** A message for each of reroll's size limits that the workload has passed, with what that means for it. */
 export function* limitsPassed(state: WorkloadState, view: ClusterView): Generator<string> {
   const { workload, sources, outgoing } = state;
   const { namespace, template, progress } = workload;
@@ -48,84 +106,62 @@ export function* limitsPassed(state: WorkloadState, view: ClusterView): Generato
     reference.overMounted && sources.has(sourceId({ ...reference, namespace }, namespace))
   );
   if (overMounted && view.policyOf(workload).compare === "consumed") {
-    yield `A volume has more than ${MAX_MOUNTS_TOLD_APART} mounts, so keys of it that are not mounted count too`;
+    yield `A volume has more than ${MAX_MOUNTS_TOLD_APART} mounts, ` +
+      "so a change to any of its keys rolls the workload, even a key that is not mounted";
   }
-  if (isOwedForUnnamedKeys(state, view)) {
-    yield `More than ${MAX_REMEMBERED_KEYS} keys of a source have changed, so keys that are ignored count too`;
+  if (isPendingFromHistoryOverflow(state, view)) {
+    yield `More than ${MAX_REMEMBERED_KEYS} keys of a source have changed, too many to track one by one, ` +
+      "so the workload is stale even though the keys that it uses may not have changed";
   }
   if (outgoing?.size === MAX_OUTGOING && sources.size > 0 && progress.replaces === "all") {
-    yield `The template has changed ${MAX_OUTGOING} times without a finished rollout, ` +
-      "so going back to a later one may leave its pods on old data";
+    yield `The pod template has changed ${MAX_OUTGOING} times without a finished rollout. ` +
+      `reroll remembers only the first ${MAX_OUTGOING} templates, so a rollback to a later one ` +
+      "may leave pods on old data. Restart the workload after such a rollback.";
   }
 }
 
-/** The keys that count hold what they held, but a history that no longer names its keys cannot vouch for the meantime. */
-function isOwedForUnnamedKeys(state: WorkloadState, view: ClusterView): boolean {
-  const unnamed = pendingChanges(state).filter(([id, { last }]) => {
+/**
+ * True if a change is pending only because the source's per-key history overflowed. The keys that the workload uses
+ * have the recorded digest, but the history can no longer show that they did not change and change back.
+ */
+function isPendingFromHistoryOverflow(state: WorkloadState, view: ClusterView): boolean {
+  const overflowed = pendingChanges(state).filter(([id, { last }]) => {
     const ref = sourceRef(id, state.workload.namespace);
     return ref && view.getSource(ref)?.source?.history?.anyKey === last;
   }).map(([, pending]) => pending);
-  return unnamed.length > 0 &&
+  return overflowed.length > 0 &&
     changesOf(state, view).some(({ pending, got, current }) =>
-      unnamed.includes(pending) && got.part !== undefined && got.part.digest === current.part?.digest
+      overflowed.includes(pending) && got.part !== undefined && got.part.digest === current.part?.digest
     );
 }
 
-export interface Conditions {
-  readonly wait: Wait | undefined;
-  readonly rollout: Rollout;
-  /** Why the API server would not store the record. */
-  readonly refusal: string | undefined;
-}
+/**
+ * `kubectl rollout undo` or `kubectl replace` alters the record once, which is harmless. Only a writer that alters it
+ * this many times in a row gets a Warning.
+ */
+const ALTERATIONS_BEFORE_WARNING = 3;
 
-type Warning = readonly [reason: string, message: string];
-
-const NO_CATCHING_UP = "so a change made while reroll is down will be missed";
-
-export function* warningsOf(
-  state: WorkloadState,
-  { wait, rollout, refusal }: Conditions,
-  view: ClusterView,
-): Generator<Warning> {
-  for (const mistake of state.workload.mistakes) yield ["InvalidAnnotation", mistake];
-  if (state.annotation === "unreadable") {
-    yield ["UnreadableRecord", `${RECORD_ANNOTATION} cannot be read, and counts as no record`];
-  }
-
-  const inMemory = whyInMemory(state, view.policyOf(state.workload));
-  if (inMemory === "newer") {
-    yield [
-      "RecordInMemory",
-      `${RECORD_ANNOTATION} is of a format newer than ${FORMAT_VERSION} and is left alone, ${NO_CATCHING_UP}`,
-    ];
-  }
-  if (inMemory === "size") {
-    yield ["RecordInMemory", `More than ${MAX_STORED_SOURCES} sources are too many to record, ${NO_CATCHING_UP}`];
-  }
-  if (state.hasUntriedSources) {
-    yield ["TooCostly", `Its patterns are too costly to try on every source of the namespace, ${NO_CATCHING_UP}`];
-  }
-  for (const message of limitsPassed(state, view)) yield ["PastLimit", message];
-  if (refusal) yield ["RecordInMemory", `The record cannot be saved, ${NO_CATCHING_UP}: ${refusal}`];
-
-  if (wait?.reason === "flapping") {
-    yield [
-      "Flapping",
-      "Its sources keep changing, so its rolls are spaced out. The last change will still be rolled.",
-    ];
-  }
-  if (wait?.reason === "suspended") yield ["Suspended", `No run was started: ${wait.detail}`];
-  const templateOwner = state.workload.argo?.workloadRef;
-  if (templateOwner?.kind === "Deployment" && state.workload.followRules && !state.workload.templateOwner) {
-    yield [
-      "InvalidAnnotation",
-      `workloadRef names the Deployment ${quote(templateOwner.name)}, which reroll cannot see`,
-    ];
-  }
-  if (rollout.state === "stale-pods") {
-    const why = state.workload.progress.paused
-      ? "it is paused: resume it"
-      : "its update strategy replaces no pods: delete them, or set reroll.dev/reload-strategy: evict";
-    yield ["StalePods", `The template has changed, but the pods keep the old data, as ${why}`];
+/** Reports what another writer did to a workload. `times` is how many times in a row that has happened. */
+export function reportExternalChange(
+  change: ExternalChange,
+  object: ObjectReference,
+  times: number,
+  report: Report,
+): void {
+  switch (change.type) {
+    case "superseded":
+      return report({ type: "superseded", object, causes: change.causes });
+    case "reverted": {
+      const message = "Another writer reverted reroll's change to the pod template before the rollout finished, " +
+        "so pods may still run on old data. reroll will not repeat the change: restart the workload yourself. " +
+        "If an operator owns this template, set reroll.dev/reload-strategy: evict.";
+      return report({ type: "warning", object, reason: "Reverted", message });
+    }
+    case "recordAltered": {
+      if (times < ALTERATIONS_BEFORE_WARNING) return;
+      const message = `Another writer keeps removing or altering ${RECORD_ANNOTATION}. ` +
+        "Make it ignore that annotation, or set reroll.dev/state: memory.";
+      return report({ type: "warning", object, reason: "RecordAltered", message });
+    }
   }
 }

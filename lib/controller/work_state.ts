@@ -1,4 +1,4 @@
-/** What the loop keeps for each workload, beside what is known of it. */
+/** The controller's own bookkeeping for each workload: its timer, its retry delays and what has been reported. */
 
 import { type Cancel, doubling } from "../base/clock.ts";
 import { compact } from "../base/memory.ts";
@@ -6,73 +6,69 @@ import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { StepResult } from "./steps/step.ts";
 
+/** After a write fails its guards, how long the controller waits for the watch to bring the newer workload. */
 const WAIT_FOR_WATCH_MS = 2000;
+const HOUR_MS = 3_600_000;
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 30_000;
+/** The cause of a refused save, such as RBAC or an admission policy, rarely goes away, and no pod waits for it. */
+const LONGEST_REFUSED_SAVE_MS = 10 * 60_000;
+const SAVES_WITHOUT_DELAY = 3;
+/** One empty object for all workloads, to save memory: most never have an action deferred. */
+const NONE = {};
 
+/** What the controller keeps for one workload beside its `WorkloadState`. None of it is stored. */
 export class WorkState {
   readonly backoff = new Backoff();
-  timer: Cancel | undefined;
-  /** The conditions that have been announced. */
-  told: readonly string[] = compact([]);
-  /** Why it is stale, while it is. */
-  reason: string | undefined;
-  /** Why the API server would not store the record. */
-  refusal: Extract<StepResult, { type: "refused" }> | undefined;
-  /** A roll is being sent. */
-  sending = false;
-  /** The state that a guard found outdated, until another arrives. */
+  cancelTimer: Cancel | undefined;
+  /** The keys of the conditions that `Announcer` has already reported. */
+  announced: readonly string[] = compact([]);
+  /** Why the workload's pods may be on old data, as of the last evaluation. Undefined if they are not. */
+  staleReason: string | undefined;
+  /** Why the last attempt to save the record was refused, by the API server or by an admission policy. */
+  saveRefusal: Extract<StepResult, { type: "refused" }> | undefined;
+  /** True while the requests of a roll are in flight. */
+  sendingRoll = false;
+  /** The action whose write failed its guards, and the outdated copy of the workload that the write was built from. */
   #outdated: { readonly action: Action; readonly workload: Workload } | undefined;
 
   get awaitsWatch(): boolean {
     return this.#outdated !== undefined;
   }
 
-  /** What was put off for a newer state of the workload can go on once that is here. */
-  notice(workload: Workload): void {
+  /** If an action was deferred because the cached workload was outdated, a newer copy lets it run at once. */
+  resumeIfUpdated(workload: Workload): void {
     if (!this.#outdated || this.#outdated.workload === workload) return;
-    this.backoff.lift(this.#outdated.action);
+    this.backoff.clear(this.#outdated.action);
     this.#outdated = undefined;
   }
 
-  conclude(action: Action, workload: Workload, outcome: StepResult, now: number): void {
+  /** Updates the retry delays after a step. `workload` is the copy that the step started from. */
+  applyResult(action: Action, workload: Workload, result: StepResult, now: number): void {
     const { backoff } = this;
-    switch (outcome.type) {
+    switch (result.type) {
       case "done":
-        if (action === "save") this.refusal = undefined;
+        if (action === "save") this.saveRefusal = undefined;
         return backoff.succeeded(action, now);
       case "outdated":
         this.#outdated = { action, workload };
-        return backoff.defer(action, now + WAIT_FOR_WATCH_MS, "retry", "the workload changed under the write");
+        return backoff.defer(
+          action,
+          now + WAIT_FOR_WATCH_MS,
+          "retry",
+          "the workload changed before reroll's write reached the API server",
+        );
       case "later":
         backoff.succeeded(action, now);
-        return backoff.defer(action, now + outcome.inMs, outcome.reason, outcome.detail);
+        return backoff.defer(action, now + result.inMs, result.reason, result.detail);
       case "refused":
-        this.refusal = outcome;
-        return backoff.failed(action, now, outcome.message, true);
+        this.saveRefusal = result;
+        return backoff.failed(action, now, result.message, true);
     }
   }
 }
 
-const HOUR_MS = 3_600_000;
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 30_000;
-/** A save that is refused is refused for a reason that rarely passes, and no pod waits for it. */
-const LONGEST_REFUSED_SAVE_MS = 10 * 60_000;
-const UNPACED_SAVES = 3;
-/** Shared, as most workloads never have anything put off. */
-const NONE = {};
-
-/** How often something has happened without a long enough break. */
-class Streak {
-  #count = 0;
-  #lastAt = -Infinity;
-
-  extend(now: number, breakMs: number): number {
-    this.#count = now - this.#lastAt > breakMs ? 1 : this.#count + 1;
-    this.#lastAt = now;
-    return this.#count;
-  }
-}
-
+/** For one workload, the time before which each action may not run again. `decide` reads `deferred`. */
 export class Backoff {
   deferred: DecisionInput["deferred"] = NONE;
   #failures: Partial<Readonly<Record<Action, number>>> = NONE;
@@ -83,7 +79,7 @@ export class Backoff {
     this.deferred = { ...this.deferred, [action]: { reason, detail, until } };
   }
 
-  lift(action: Action): void {
+  clear(action: Action): void {
     this.deferred = { ...this.deferred, [action]: undefined };
   }
 
@@ -99,15 +95,31 @@ export class Backoff {
   succeeded(action: Action, now: number): void {
     if (this.#failures[action]) this.#failures = { ...this.#failures, [action]: 0 };
     if (action !== "save") return;
-    // A key that counts for nothing still moves the record, and may do so many times a second.
-    const excess = (this.#saves ??= new Streak()).extend(now, 2 * 60_000) - UNPACED_SAVES;
+    // A change to an ignored key rolls nothing, but it still changes the record, perhaps many times a second. So saves
+    // in quick succession are delayed more and more.
+    const excess = (this.#saves ??= new Streak()).extend(now, 2 * 60_000) - SAVES_WITHOUT_DELAY;
     if (excess > 0) this.defer("save", now + doubling(1000, 60_000, excess));
   }
 
-  /** Another writer has stripped or altered the record. Says how many times in a row. */
+  /**
+   * Delays the next save, because another writer has removed or altered the record. Returns how many times in a row
+   * that has happened.
+   */
   recordAltered(now: number): number {
     const count = (this.#alterations ??= new Streak()).extend(now, 2 * HOUR_MS);
     this.defer("save", now + doubling(1000, HOUR_MS, count));
     return count;
+  }
+}
+
+/** Counts the occurrences of something in a row. A long enough gap between two resets the count. */
+class Streak {
+  #count = 0;
+  #lastAt = -Infinity;
+
+  extend(now: number, resetAfterMs: number): number {
+    this.#count = now - this.#lastAt > resetAfterMs ? 1 : this.#count + 1;
+    this.#lastAt = now;
+    return this.#count;
   }
 }

@@ -1,23 +1,28 @@
-/** Rolls that were sent, and may or may not have been applied. */
+/** Rolls that the controller has sent without yet knowing whether the API server applied them. */
 
 import type { WorkloadState } from "../record/state.ts";
 
+/** One request for a roll. It is remembered so that the roll can be recognised later if the reply is lost. */
 export interface Attempt {
+  /** The text by which the write is recognised: a marker's hash, a `restartAt` time, or the name of a CronJob's run. */
   readonly marker: string;
   readonly at: number;
-  /** Takes the roll into the knowledge, and reports it. Only the first call counts. */
+  /** Marks the roll's changes as delivered and reports the roll. Only the first call has an effect. */
   confirm(): void;
 }
 
 const MAX_REMEMBERED = 16;
 
-/** A workload's attempts were all guarded by the same state, so at most one can have applied. Oldest first. */
+/**
+ * The attempts of each workload, oldest first. All of a workload's attempts have the same guards, so the API server can
+ * have applied at most one.
+ */
 export class Attempts extends Map<WorkloadState, readonly Attempt[]> {
   add(state: WorkloadState, attempt: Attempt): void {
     this.set(state, [...this.get(state) ?? [], attempt].slice(-MAX_REMEMBERED));
   }
 
-  withdraw(state: WorkloadState, attempt: Attempt): void {
+  remove(state: WorkloadState, attempt: Attempt): void {
     const others = this.get(state)?.filter((other) => other !== attempt);
     if (others?.length) this.set(state, others);
     else this.delete(state);

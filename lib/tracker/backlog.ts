@@ -1,27 +1,31 @@
 import type { Cancel, Clock } from "../base/clock.ts";
-import { type Failed, oncePerItem } from "./faults.ts";
+import { oncePerItem, type OnError } from "./faults.ts";
 
 const BATCH_SIZE = 200;
 const BATCH_MS = 10;
 
-/** Work on each item once, soon, and in batches small enough for probes and events to get in between. */
+/**
+ * A set of items that wait for a synchronous handler. An item that is added again while it waits is handled once. Items
+ * are handled in short batches, so that health probes and watch events are served in between.
+ */
 export class Backlog<T> {
   readonly #items = new Set<T>();
-  /** Those of the items that go first. */
-  readonly #hurried = new Set<T>();
+  /** The subset of `#items` to handle first. */
+  readonly #prioritized = new Set<T>();
   readonly #clock: Clock;
   readonly #handle: (item: T) => void;
   readonly #drained: () => void;
-  readonly #failed: Failed<T>;
+  readonly #onError: OnError<T>;
   #scheduled = false;
   #stopped = false;
   #cancel: Cancel | undefined;
 
-  constructor(clock: Clock, handle: (item: T) => void, drained: () => void = () => {}, failed?: Failed<T>) {
+  /** `drained` is called each time that the backlog becomes empty, unless it has been stopped. */
+  constructor(clock: Clock, handle: (item: T) => void, drained: () => void = () => {}, onError?: OnError<T>) {
     this.#clock = clock;
     this.#handle = handle;
     this.#drained = drained;
-    this.#failed = oncePerItem(failed);
+    this.#onError = oncePerItem(onError);
   }
 
   get size(): number {
@@ -37,41 +41,44 @@ export class Backlog<T> {
     this.#items.add(item);
     if (this.#scheduled) return;
     this.#scheduled = true;
-    // Not at once: whatever else arrived in the same chunk belongs to the same decision.
+    // Wait for a microtask, so that all watch events from the same network chunk lead to one decision.
     queueMicrotask(() => this.#drain());
   }
 
-  /** Moves an item that is waiting ahead of the others. */
-  hurry(item: T): void {
-    if (this.#items.has(item)) this.#hurried.add(item);
+  /** Moves the item ahead of the others. Does nothing if it is not in the backlog. */
+  prioritize(item: T): void {
+    if (this.#items.has(item)) this.#prioritized.add(item);
   }
 
   stop(): void {
     this.#stopped = true;
     this.#items.clear();
-    this.#hurried.clear();
+    this.#prioritized.clear();
     this.#cancel?.();
   }
 
   #drain(): void {
     const endsAt = this.#clock.monotonic() + BATCH_MS;
-    for (const item of Iterator.from([this.#hurried, this.#items]).flatMap((items) => items).take(BATCH_SIZE)) {
-      this.#hurried.delete(item);
+    for (const item of Iterator.from([this.#prioritized, this.#items]).flatMap((items) => items).take(BATCH_SIZE)) {
+      this.#prioritized.delete(item);
       this.#items.delete(item);
       try {
         this.#handle(item);
       } catch (error) {
-        this.#failed(item, error);
+        this.#onError(item, error);
       }
       if (this.#clock.monotonic() >= endsAt) break;
     }
     this.#scheduled = this.#items.size > 0;
-    if (this.#scheduled) this.#pause();
+    if (this.#scheduled) this.#yieldToIo();
     else if (!this.#stopped) this.#drained();
   }
 
-  /** The first timer is due by the end of the work that the batch set off, and Deno reads no socket while one is due. */
-  #pause(): void {
+  /**
+   * Lets I/O run before the next batch. That takes two nested timers: Deno polls no socket while a timer is due, and
+   * the first timer is already due when the work that this batch started has ended.
+   */
+  #yieldToIo(): void {
     this.#cancel = this.#clock.after(0, () => this.#cancel = this.#clock.after(0, () => this.#drain()));
   }
 }

@@ -1,4 +1,7 @@
-/** Keeps what is known of each workload in step with the caches. It writes nothing, so a standby and the CLI run it too. */
+/**
+ * Keeps each workload's `WorkloadState` up to date with the caches. The tracker writes nothing to the cluster, so a
+ * standby and the command line run it too.
+ */
 
 import { newest, type Version } from "../api/resource_version.ts";
 import { Cluster, type ClusterListener, type ClusterParts } from "../cache/cluster.ts";
@@ -16,25 +19,33 @@ import { KINDS, kindsInForce } from "../workload/kinds.ts";
 import { baselineOf, carries, type ReadOrigin, withTemplateOf, type Workload } from "../workload/workload.ts";
 import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
-import { type Failed, oncePerItem, reportingTo } from "./faults.ts";
+import { oncePerItem, type OnError, warnOnWorkload } from "./faults.ts";
 import { FollowerIndex } from "./followers.ts";
 
+/** How the tracker notifies the controller or a command. */
 export interface TrackerListener {
+  /** The workload's state is new or may have changed. `externalChanges` is what other writers did to the workload. */
   touched(state: WorkloadState, externalChanges: readonly ExternalChange[]): void;
+  /** The workload is no longer tracked: it was deleted, left the scope, or no longer concerns reroll. */
   dropped(state: WorkloadState): void;
-  /** Something that decisions wait for is in: the backlog has drained, or a namespace's policy has been read. */
+  /** Decisions that had to wait may now be possible: the backlog is empty, or a Namespace's policy has been read. */
   unblocked(): void;
 }
 
-/** Later than any version, so that nothing in a source's past counts against a workload that follows it from now on. */
+/**
+ * A baseline later than any real resourceVersion. A workload that starts to follow a source with this baseline is not
+ * rolled for any earlier change of that source.
+ */
 const FROM_NOW_ON: Version = "9".repeat(40);
 
-function isOfInterest({ followRules, stored, pause, isSpare, mistakes }: Workload): boolean {
+/** Whether the workload needs a state: it follows sources, or has something for reroll to finish, remove or report. */
+function needsTracking({ followRules, stored, pause, isSpare, mistakes }: Workload): boolean {
   return Boolean(
     followRules || stored !== undefined || pause?.pausedAt !== undefined || isSpare || mistakes.length > 0,
   );
 }
 
+/** Owns the caches, and a `WorkloadState` for each workload in scope that concerns reroll. */
 export class Tracker implements ClusterView, ClusterListener {
   readonly cluster: Cluster;
   readonly attempts = new Attempts();
@@ -42,11 +53,12 @@ export class Tracker implements ClusterView, ClusterListener {
   leading = false;
   readonly #parts: ClusterParts;
   readonly #listener: TrackerListener;
-  /** By uid. */
-  readonly #known = new Map<string, WorkloadState>();
+  /** The tracked workloads, by uid. */
+  readonly #states = new Map<string, WorkloadState>();
   readonly #index = new FollowerIndex<WorkloadState>();
+  /** Cached workloads whose state must be created or recomputed, as after a list or a change of settings. */
   readonly #backlog: Backlog<Cached>;
-  readonly #failed: Failed<WorkloadState>;
+  readonly #onError: OnError<WorkloadState>;
 
   constructor(parts: ClusterParts, listener: TrackerListener) {
     this.settings = parts.settings;
@@ -55,24 +67,25 @@ export class Tracker implements ClusterView, ClusterListener {
     this.cluster = new Cluster(parts, kindsInForce(parts.settings), this);
     this.#backlog = new Backlog<Cached>(
       parts.clock,
-      (cached) => this.#reconsider(cached),
+      (cached) => this.#recompute(cached),
       () => listener.unblocked(),
-      reportingTo(parts.report),
+      warnOnWorkload(parts.report),
     );
-    this.#failed = oncePerItem(reportingTo(parts.report));
+    this.#onError = oncePerItem(warnOnWorkload(parts.report));
     parts.signal.addEventListener("abort", () => this.#backlog.stop());
   }
 
+  /** True if no cached workload waits for its state to be created or recomputed. */
   get isCaughtUp(): boolean {
     return this.#backlog.size === 0;
   }
 
   all(): IteratorObject<WorkloadState> {
-    return this.#known.values();
+    return this.#states.values();
   }
 
   stateOf(uid: string): WorkloadState | undefined {
-    return this.#known.get(uid);
+    return this.#states.get(uid);
   }
 
   now(): number {
@@ -103,20 +116,26 @@ export class Tracker implements ClusterView, ClusterListener {
     return this.cacheOf(workload)?.get(workload.namespace, workload.name);
   }
 
-  /** How long ago a workload that cannot be watched was last read. None for one that is watched. */
-  ageOfPoll(workload: Workload): number | undefined {
+  /** How long ago the workload was last read, if its kind is polled. Undefined if its kind is watched. */
+  pollAgeMs(workload: Workload): number | undefined {
     const seenAt = this.cacheOf(workload)?.feed.polled ? this.cached(workload)?.seenAt : undefined;
     return seenAt === undefined ? undefined : this.#parts.clock.monotonic() - seenAt;
   }
 
-  /** Judges every entry afresh, with no new state of the workload. */
+  /**
+   * Compares each of the workload's entries with the source caches again. With `scan`, also tries the workload's
+   * patterns on every source of its namespace.
+   */
   resync(state: WorkloadState, scan = false): void {
     syncSources(state, FROM_NOW_ON, this, scan);
     this.#listener.touched(state, []);
   }
 
-  /** The server accepted this attempt, even if admission took its marker out again. */
-  applied(state: WorkloadState, attempt: Attempt): void {
+  /**
+   * Confirms an attempt that the API server accepted. If an admission webhook removed the marker from the write, the
+   * workload is observed again, so that the roll is seen as reverted.
+   */
+  confirmAttempt(state: WorkloadState, attempt: Attempt): void {
     if (carries(state.workload, attempt.marker)) return attempt.confirm();
     const origin = { by: "read", startSequence: state.readSequence, since: FROM_NOW_ON } as const;
     this.#listener.touched(state, observe(state, state.workload, origin, this, attempt.confirm));
@@ -124,7 +143,7 @@ export class Tracker implements ClusterView, ClusterListener {
 
   reconsider(namespace: string | undefined): void {
     for (const cached of this.cluster.workloads(namespace)) {
-      if (isOfInterest(cached.workload)) this.#backlog.add(cached);
+      if (needsTracking(cached.workload)) this.#backlog.add(cached);
     }
     for (const { workload } of namespace === undefined ? [] : this.#index.crossNamespaceFollowers(namespace)) {
       const cached = this.cached(workload);
@@ -140,36 +159,43 @@ export class Tracker implements ClusterView, ClusterListener {
   sourceUpdated(update: SourceUpdate): void {
     const { source, what, baseline } = update;
     const inScope = this.cluster.namespaces.includes(source.namespace);
-    const interested = [...this.#index.interestedIn(source)];
-    const matched = interested.filter((state) => {
+    const candidates = [...this.#index.interestedIn(source)];
+    const matched = candidates.filter((state) => {
       const id = sourceId(source, state.workload.namespace);
-      const followed = state.sources.has(id);
+      const wasFollowing = state.sources.has(id);
       try {
         syncSource(state, source, baseline, this);
       } catch (error) {
-        this.#failed(state, error);
+        this.#onError(state, error);
       }
       if (state.sources.get(id)?.pending && what) this.cluster.namespaces.expectRolls(state.workload.namespace);
-      if (followed || state.sources.has(id)) this.#listener.touched(state, []);
+      if (wasFollowing || state.sources.has(id)) this.#listener.touched(state, []);
       return state.sources.has(id);
     });
     if (inScope && this.#couldRoll(source, what)) {
       void this.cluster.refresh(source.namespace);
-      if (!this.isCaughtUp) this.#hurryUntracked(source.namespace);
+      if (!this.isCaughtUp) this.#prioritizeUntracked(source.namespace);
     }
 
     const kindsOf = (all: readonly WorkloadState[]) => what ? all.map(({ workload }) => workload.kindName) : [];
-    this.#parts.report({ ...observationOf(update, inScope), scanned: kindsOf(interested), matched: kindsOf(matched) });
+    this.#parts.report({ ...observationOf(update, inScope), scanned: kindsOf(candidates), matched: kindsOf(matched) });
   }
 
-  /** The index has told the others. And as each is met only once, a busy namespace cannot keep the rest waiting. */
-  #hurryUntracked(namespace: string): void {
+  /**
+   * Moves the namespace's untracked workloads to the front of the backlog. The tracked ones have already been updated
+   * through the index. A workload is tracked after its turn and is not moved again, so a busy namespace cannot starve
+   * the others.
+   */
+  #prioritizeUntracked(namespace: string): void {
     for (const cached of this.cluster.workloads(namespace)) {
-      if (!this.#known.has(cached.workload.uid)) this.#backlog.hurry(cached);
+      if (!this.#states.has(cached.workload.uid)) this.#backlog.prioritize(cached);
     }
   }
 
-  /** Whether a workload that we have not seen yet could be owed a roll for this. Known ones ask for their own list. */
+  /**
+   * Whether this event could roll a workload that is not tracked yet, which makes it worth listing the polled workloads
+   * of the namespace. For a tracked workload, the controller asks for the list itself.
+   */
   #couldRoll(ref: SourceRef, what: SourceUpdate["what"]): boolean {
     const { reloadOnCreate, reloadOnDelete, compare, wave } = this.settings;
     const source = this.getSource(ref)?.source;
@@ -180,10 +206,11 @@ export class Tracker implements ClusterView, ClusterListener {
 
   workloadSeen(cached: Cached, origin: ReadOrigin): void {
     const { workload } = cached;
-    const state = this.#known.get(workload.uid);
+    const state = this.#states.get(workload.uid);
     const baseline = baselineOf(origin, workload.version);
     if (state) this.#observe(state, workload, origin);
-    // One that still waits for its first look has been there, and has followed, for longer than this state.
+    // A workload that still waits in the backlog has followed its sources since it was first cached, which is earlier
+    // than this event.
     else this.#initState(cached, this.#backlog.has(cached) ? cached.since : baseline);
     this.#updateRolloutsReferencing(workload, baseline);
   }
@@ -193,10 +220,10 @@ export class Tracker implements ClusterView, ClusterListener {
     this.#updateRolloutsReferencing(workload, workload.version);
   }
 
-  #reconsider(cached: Cached): void {
+  #recompute(cached: Cached): void {
     const { namespace, uid } = cached.workload;
     if (this.cached(cached.workload) !== cached) return;
-    const state = this.#known.get(uid);
+    const state = this.#states.get(uid);
     if (!this.cluster.namespaces.includes(namespace)) this.#drop(cached.workload);
     else if (state) this.resync(state, true);
     else this.#initState(cached, cached.since);
@@ -205,8 +232,11 @@ export class Tracker implements ClusterView, ClusterListener {
   #initState({ workload, readSequence }: Cached, baseline: Version): void {
     const { cluster } = this;
     const { namespace } = workload;
-    if (!isOfInterest(workload) || !cluster.namespaces.includes(namespace) || !cluster.sourcesSynced(namespace)) return;
-    // Without its template, a Rollout would seem to follow none of the sources in its record.
+    if (!needsTracking(workload) || !cluster.namespaces.includes(namespace) || !cluster.sourcesSynced(namespace)) {
+      return;
+    }
+    // Wait for the Deployment that `workloadRef` names. Without that pod template, the Argo Rollout would seem to
+    // follow none of the sources in its record.
     if (workload.argo?.workloadRef && !cluster.workloadsSynced(namespace)) return;
     const selectedAt = cluster.namespaces.get(namespace)?.selectedAt ?? baseline;
     const [state, externalChanges] = initState(
@@ -215,7 +245,7 @@ export class Tracker implements ClusterView, ClusterListener {
       readSequence,
       this,
     );
-    this.#known.set(workload.uid, state);
+    this.#states.set(workload.uid, state);
     this.#index.update(state, undefined, state.workload);
     this.#listener.touched(state, externalChanges);
   }
@@ -224,24 +254,26 @@ export class Tracker implements ClusterView, ClusterListener {
     const previous = state.workload;
     const next = this.#withTemplateOwner(workload);
     const applied = this.attempts.get(state)?.findLast(({ marker }) => carries(next, marker));
+    // Once an attempt is applied or the generation has changed, the guards of every other attempt must fail.
     if (applied || (next.templateOwner ?? next).generation !== (previous.templateOwner ?? previous).generation) {
       this.attempts.delete(state);
     }
     this.#index.update(state, previous, next);
     const externalChanges = observe(state, next, origin, this, applied?.confirm);
-    if (isOfInterest(next) || state.eviction) this.#listener.touched(state, externalChanges);
+    if (needsTracking(next) || state.eviction) this.#listener.touched(state, externalChanges);
     else this.#drop(next);
   }
 
   #drop({ uid }: Workload): void {
-    const state = this.#known.get(uid);
+    const state = this.#states.get(uid);
     if (!state) return;
-    this.#known.delete(uid);
+    this.#states.delete(uid);
     this.attempts.delete(state);
     this.#index.update(state, state.workload, undefined);
     this.#listener.dropped(state);
   }
 
+  /** Gives an Argo Rollout with `workloadRef` the pod template of that Deployment, if the Deployment is cached. */
   #withTemplateOwner(workload: Workload): Workload {
     const ref = workload.argo?.workloadRef;
     const templateOwner = ref?.kind === "Deployment" &&
@@ -249,10 +281,11 @@ export class Tracker implements ClusterView, ClusterListener {
     return templateOwner ? withTemplateOf(workload, templateOwner) : workload;
   }
 
+  /** After a Deployment has changed or gone, updates the Argo Rollouts that take their pod template from it. */
   #updateRolloutsReferencing(templateOwner: Workload, since: Version): void {
     for (const state of templateOwner.kind === KINDS.Deployment ? this.#index.rolloutsReferencing(templateOwner) : []) {
-      const guest = this.cached(state.workload)?.workload;
-      if (guest) this.#observe(state, guest, { by: "read", startSequence: state.readSequence, since });
+      const rollout = this.cached(state.workload)?.workload;
+      if (rollout) this.#observe(state, rollout, { by: "read", startSequence: state.readSequence, since });
     }
   }
 }

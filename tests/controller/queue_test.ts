@@ -6,7 +6,7 @@ import { VirtualClock } from "../support/virtual_clock.ts";
 const WORK_MS = 100;
 
 /** Items are `namespace/name`, and each takes `WORK_MS`. */
-function bench() {
+function setUp() {
   const clock = new VirtualClock();
   const [started, done]: [string[], string[]] = [[], []];
   const turns = new Map<string, [Lane, number]>();
@@ -22,8 +22,8 @@ function bench() {
   return { clock, queue, started, done, turns, place, fill };
 }
 
-Deno.test("an item waits once, in its last lane, and cannot join while it runs", async () => {
-  const { clock, queue, started, done, turns, place, fill } = bench();
+Deno.test("an item waits once, in its last lane, and cannot be queued while it runs", async () => {
+  const { clock, queue, started, done, turns, place, fill } = setUp();
   fill("a", 8, "rolls");
   assert.deepEqual([place("a/0", "rolls"), place("a/x", "rolls"), place("a/x", "rolls")], [false, true, false]);
   place("a/x", "saves");
@@ -36,7 +36,7 @@ Deno.test("an item waits once, in its last lane, and cannot join while it runs",
 });
 
 Deno.test("a namespace rolls eight at a time, and holds up no other", async () => {
-  const { clock, started, turns, place, fill } = bench();
+  const { clock, started, turns, place, fill } = setUp();
   fill("a", 20, "rolls");
   place("b/x", "rolls");
   assert.deepEqual(started.slice(7), ["a/7", "b/x"]);
@@ -45,7 +45,7 @@ Deno.test("a namespace rolls eight at a time, and holds up no other", async () =
 });
 
 Deno.test("at the overall limit, namespaces take turns", async () => {
-  const { clock, started, fill } = bench();
+  const { clock, started, fill } = setUp();
   for (const namespace of "abcd") fill(namespace, 8, "rolls");
   for (const namespace of "ef") fill(namespace, 3, "rolls");
   assert.equal(started.length, 32);
@@ -54,15 +54,15 @@ Deno.test("at the overall limit, namespaces take turns", async () => {
 });
 
 Deno.test("saves go two at a time", async () => {
-  const { clock, started, fill } = bench();
+  const { clock, started, fill } = setUp();
   fill("a", 5, "saves");
   assert.equal(started.length, 2);
   await clock.advance(WORK_MS);
   assert.equal(started.length, 4);
 });
 
-Deno.test("saves yield to their namespace's rolls, but another's still trickle through", async () => {
-  const { clock, started, place, fill } = bench();
+Deno.test("saves yield to their namespace's rolls, but another's still run, one at a time", async () => {
+  const { clock, started, place, fill } = setUp();
   fill("a", 24, "rolls");
   place("a/save", "saves");
   fill("b", 2, "saves");
@@ -72,7 +72,7 @@ Deno.test("saves yield to their namespace's rolls, but another's still trickle t
 });
 
 Deno.test("clearing drops what waits, and ends when what runs has ended", async () => {
-  const { clock, queue, started, done, fill } = bench();
+  const { clock, queue, started, done, fill } = setUp();
   fill("a", 10, "rolls");
   const doneWhenCleared = queue.clear().then(() => done.length);
   await clock.advance(5 * WORK_MS);

@@ -33,17 +33,17 @@ Deno.test("an altered record is saved after a delay that doubles from a second t
   assert.equal(backoff.recordAltered(100 * HOUR_MS), 1);
 });
 
-Deno.test("a record that keeps moving is saved at once three times, and then down to once a minute", () => {
+Deno.test("a record that keeps changing is saved at once three times, and then down to once a minute", () => {
   const backoff = new Backoff();
   const waits = delays(backoff, "save", 20, (now) => backoff.succeeded("save", now));
   assert.deepEqual([...waits.slice(0, 5), waits.at(-1)], [0, 0, 0, 1000, 2000, 60_000]);
 });
 
-Deno.test("a refused save is tried less and less often, and lifting one delay keeps the others", () => {
+Deno.test("a refused save is tried less and less often, and clearing one delay keeps the others", () => {
   const backoff = new Backoff();
   const waits = delays(backoff, "save", 20, (now) => backoff.failed("save", now, "forbidden", true));
   assert.deepEqual([waits[0], waits.at(-1)], [5000, 600_000]);
   backoff.defer("roll", 1);
-  backoff.lift("save");
+  backoff.clear("save");
   assert.deepEqual([backoff.deferred.save, backoff.deferred.roll?.until], [undefined, 1]);
 });

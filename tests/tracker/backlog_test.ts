@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Backlog } from "../../lib/tracker/backlog.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 
-function bench(items: number) {
+function setUp(items: number) {
   const clock = new VirtualClock();
   const seen: (number | "drained")[] = [];
   const backlog = new Backlog<number>(clock, (item) => seen.push(item), () => seen.push("drained"));
@@ -11,7 +11,7 @@ function bench(items: number) {
 }
 
 Deno.test("what is added together is handled once, afterwards, without a timer", async () => {
-  const { seen, backlog } = bench(2);
+  const { seen, backlog } = setUp(2);
   backlog.add(0);
   assert.deepEqual(seen, []);
   await Promise.resolve();
@@ -21,23 +21,23 @@ Deno.test("what is added together is handled once, afterwards, without a timer",
 });
 
 Deno.test("a long backlog lets other work in, and is drained only at its end", async () => {
-  const { clock, seen, backlog } = bench(1000);
+  const { clock, seen, backlog } = setUp(1000);
   await Promise.resolve();
   assert.ok(seen.length > 0 && backlog.size > 0);
   await clock.advance(0);
   assert.deepEqual(seen, [...Array(1000).keys(), "drained"]);
 });
 
-Deno.test("an item that is hurried goes first, once, and only if it was waiting", async () => {
-  const { seen, backlog } = bench(3);
-  backlog.hurry(2);
-  backlog.hurry(7);
+Deno.test("a prioritized item goes first, once, and only if it was waiting", async () => {
+  const { seen, backlog } = setUp(3);
+  backlog.prioritize(2);
+  backlog.prioritize(7);
   await Promise.resolve();
   assert.deepEqual(seen, [2, 0, 1, "drained"]);
 });
 
 Deno.test("a stopped backlog handles nothing more, and leaves no timer", async () => {
-  const { clock, seen, backlog } = bench(1000);
+  const { clock, seen, backlog } = setUp(1000);
   await Promise.resolve();
   const handled = seen.length;
   backlog.stop();

@@ -5,19 +5,19 @@ import { VirtualClock } from "../support/virtual_clock.ts";
 
 const [BAD, GOOD] = [{ name: "bad" }, { name: "good" }];
 
-function bench() {
+function setUp() {
   const seen: string[] = [];
   const handle = (item: typeof BAD) => {
     if (item === BAD) throw new Error("broken");
     seen.push(item.name);
   };
-  const failed = ({ name }: typeof BAD, error: unknown) => void seen.push(`${name}: ${error}`);
-  return { clock: new VirtualClock(), seen, handle, failed };
+  const onError = ({ name }: typeof BAD, error: unknown) => void seen.push(`${name}: ${error}`);
+  return { clock: new VirtualClock(), seen, handle, onError };
 }
 
-Deno.test("a backlog goes on past an item that throws, and tells of it once", async () => {
-  const { clock, seen, handle, failed } = bench();
-  const backlog = new Backlog(clock, handle, () => seen.push("drained"), failed);
+Deno.test("a backlog goes on past an item that throws, and reports it once", async () => {
+  const { clock, seen, handle, onError } = setUp();
+  const backlog = new Backlog(clock, handle, () => seen.push("drained"), onError);
   for (let round = 0; round < 2; round++) {
     for (const item of [BAD, GOOD]) backlog.add(item);
     await clock.advance(0);
@@ -26,7 +26,7 @@ Deno.test("a backlog goes on past an item that throws, and tells of it once", as
 });
 
 Deno.test("a backlog of slow items lets other work in after each", async () => {
-  const { clock, seen, handle } = bench();
+  const { clock, seen, handle } = setUp();
   const slow = { now: () => 0, monotonic: () => seen.length * 1000, after: clock.after.bind(clock) };
   const backlog = new Backlog(slow, handle);
   for (const name of ["first", "second"]) backlog.add({ name });
@@ -36,8 +36,8 @@ Deno.test("a backlog of slow items lets other work in after each", async () => {
   assert.deepEqual(seen, ["first", "second"]);
 });
 
-Deno.test("work that throws frees its place, is told of once, and is tried again only after a rest", async () => {
-  const { clock, seen, handle, failed } = bench();
+Deno.test("work that throws frees its place, is reported once, and is tried again only after a delay", async () => {
+  const { clock, seen, handle, onError } = setUp();
   let turns = 0;
   const queue: Queue<typeof BAD> = new Queue(
     clock,
@@ -46,7 +46,7 @@ Deno.test("work that throws frees its place, is told of once, and is tried again
       return Promise.resolve(handle(item));
     },
     (item) => item === BAD && queue.place(BAD, "a", "saves"),
-    failed,
+    onError,
   );
   for (const item of [BAD, GOOD]) queue.place(item, "a", "saves");
   await clock.advance(1000);
@@ -57,9 +57,9 @@ Deno.test("work that throws frees its place, is told of once, and is tried again
   assert.equal(clock.pending, 0);
 });
 
-Deno.test("the queue goes on when looking at a finished item throws", async () => {
-  const { clock, seen, handle, failed } = bench();
-  const queue = new Queue(clock, () => Promise.resolve(), handle, failed);
+Deno.test("the queue goes on when the callback for a finished item throws", async () => {
+  const { clock, seen, handle, onError } = setUp();
+  const queue = new Queue(clock, () => Promise.resolve(), handle, onError);
   for (const item of [BAD, GOOD]) queue.place(item, "a", "saves");
   await clock.advance(0);
   assert.deepEqual(seen, ["bad: Error: broken", "good"]);

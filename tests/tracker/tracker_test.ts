@@ -6,7 +6,7 @@ import { Tracker } from "../../lib/tracker/tracker.ts";
 import type { Emit, Watcher } from "../../lib/watch/events.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 
-const CROWD = 300;
+const BUSY_WORKLOADS = 300;
 
 const metadata = (namespace: string, name: string, version = 1) => ({
   namespace,
@@ -20,13 +20,13 @@ const configMap = (name: string, version = 1) => ({
   data: { k: `${version}` },
 });
 
-/** It follows the ConfigMap of its own name. */
+/** A Deployment that follows the ConfigMap with the same name. */
 const deployment = (namespace: string, name: string) => ({
   metadata: { ...metadata(namespace, name), annotations: { "configmap.reloader.stakater.com/reload": name } },
   spec: { template: { spec: { containers: [{ name: "app" }] } } },
 });
 
-/** A tracker of a crowded namespace and a small one, at rest. `told` is what its listener hears from then on. */
+/** A synced tracker of a large namespace and a small one. `calls` collects the later calls to its listener. */
 async function tracking() {
   const clock = new VirtualClock();
   const stop = new AbortController();
@@ -37,18 +37,18 @@ async function tracking() {
   };
   const api = { request: ({ name = "" }) => Promise.resolve({ metadata: metadata("", name) }) } as Api;
   const settings = { ...DEFAULT_SETTINGS, namespaces: ["busy", "quiet"], argoRollouts: true };
-  const told: string[] = [];
+  const calls: string[] = [];
   const tracker = new Tracker({ api, watcher, clock, report() {}, settings, signal: stop.signal }, {
-    touched: ({ workload }) => told.push(workload.uid),
+    touched: ({ workload }) => calls.push(workload.uid),
     dropped() {},
-    unblocked: () => told.push("unblocked"),
+    unblocked: () => calls.push("unblocked"),
   });
   void tracker.cluster.run();
   await clock.advance(0);
 
   const lists = new Map(Object.entries({
     "busy/configmaps": [configMap("app-0")],
-    "busy/deployments": Array.from({ length: CROWD }, (_, at) => deployment("busy", `app-${at}`)),
+    "busy/deployments": Array.from({ length: BUSY_WORKLOADS }, (_, at) => deployment("busy", `app-${at}`)),
     "quiet/deployments": [deployment("quiet", "web")],
   }));
   for (const [feed, emit] of feeds) {
@@ -57,39 +57,39 @@ async function tracking() {
     emit({ type: "listEnded", version: "1" });
   }
   await clock.advance(0);
-  assert.equal(tracker.all().toArray().length, CROWD + 1);
-  told.length = 0;
+  assert.equal(tracker.all().toArray().length, BUSY_WORKLOADS + 1);
+  calls.length = 0;
   const change = () => feeds.get("busy/configmaps")!({ type: "applied", object: configMap("app-0", 2) });
-  return { clock, tracker, told, feeds, change, [Symbol.dispose]: () => stop.abort() };
+  return { clock, tracker, calls, feeds, change, [Symbol.dispose]: () => stop.abort() };
 }
 
-Deno.test("reading a namespace before a roll goes over none of its workloads, if its policy is the same", async () => {
+Deno.test("reading a namespace before a roll recomputes none of its workloads, if its policy is the same", async () => {
   using view = await tracking();
   view.change();
   assert.equal(view.tracker.cluster.namespaces.isRead("busy"), false);
   await view.clock.advance(0);
-  assert.deepEqual(view.told, ["busy/app-0", "unblocked"]);
+  assert.deepEqual(view.calls, ["busy/app-0", "unblocked"]);
 });
 
-Deno.test("a change does not put its namespace's known workloads ahead of another's", async () => {
+Deno.test("a change does not put its namespace's tracked workloads ahead of another's", async () => {
   using view = await tracking();
   view.tracker.reconsider("quiet");
   view.tracker.reconsider("busy");
   view.change();
   await view.clock.advance(0);
-  assert.deepEqual(view.told.slice(0, 3), ["busy/app-0", "quiet/web", "busy/app-0"]);
+  assert.deepEqual(view.calls.slice(0, 3), ["busy/app-0", "quiet/web", "busy/app-0"]);
 });
 
-Deno.test("a Rollout owes a change that may have come after its listed Deployment began to use the source", async () => {
+Deno.test("a Rollout is stale if its listed Deployment may have used the source before the change", async () => {
   using view = await tracking();
   const annotations = { "reloader.stakater.com/auto": "true" };
-  const workloadRef = { kind: "Deployment", name: "host" };
-  const rollout = { metadata: { ...metadata("busy", "guest"), annotations }, spec: { workloadRef } };
+  const workloadRef = { kind: "Deployment", name: "template" };
+  const rollout = { metadata: { ...metadata("busy", "rollout"), annotations }, spec: { workloadRef } };
   view.feeds.get("busy/rollouts")!({ type: "applied", object: rollout });
   view.change();
   const containers = [{ name: "app", envFrom: [{ configMapRef: { name: "app-0" } }] }];
-  const templateOwner = { metadata: metadata("busy", "host", 3), spec: { template: { spec: { containers } } } };
+  const templateOwner = { metadata: metadata("busy", "template", 3), spec: { template: { spec: { containers } } } };
   view.feeds.get("busy/deployments")!({ type: "listStarted" });
   view.feeds.get("busy/deployments")!({ type: "listed", object: templateOwner });
-  assert.deepEqual(pendingChanges(view.tracker.stateOf("busy/guest")!).map(([id]) => id), ["cm/app-0"]);
+  assert.deepEqual(pendingChanges(view.tracker.stateOf("busy/rollout")!).map(([id]) => id), ["cm/app-0"]);
 });

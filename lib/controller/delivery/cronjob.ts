@@ -1,9 +1,9 @@
-/** Delivers a change to a CronJob by starting one run of it. */
+/** Delivers a change to a CronJob by starting one run: a Job made from its `jobTemplate`. */
 
 import { mayHaveApplied } from "../../api/errors.ts";
 import { runCronJob, runName } from "../../patch/cronjob.ts";
 import { commit } from "../../record/roll.ts";
-import { DONE, IN_A_WHILE } from "../steps/step.ts";
+import { AGAIN_LATER, DONE } from "../steps/step.ts";
 import type { Deliver } from "./delivery.ts";
 
 export const byNewRun: Deliver = async ({ step, workload, due, now, mark, planRoll, confirm }) => {
@@ -17,15 +17,15 @@ export const byNewRun: Deliver = async ({ step, workload, due, now, mark, planRo
   if (run.outcome === "outdated") return step.outdated(workload, run.live);
   if (run.outcome === "blocked") {
     return {
-      ...IN_A_WHILE,
+      ...AGAIN_LATER,
       reason: "job-active",
-      detail: `concurrencyPolicy is Forbid, and the Job ${run.by} is active`,
+      detail: `concurrencyPolicy is Forbid, and the Job ${run.activeJob} is active`,
     };
   }
-  const isOurs = run.outcome === "started" || tracker.attempts.get(state)?.some(({ marker }) => marker === name);
+  const startedHere = run.outcome === "started" || tracker.attempts.get(state)?.some(({ marker }) => marker === name);
   tracker.attempts.delete(state);
-  // The leader that started a run has told of it.
-  if (isOurs) confirm(roll);
+  // If another leader created the Job, it has also reported the roll. Then only update the state.
+  if (startedHere) confirm(roll);
   else commit(state, roll, tracker);
   return DONE;
 };

@@ -1,4 +1,4 @@
-/** What every way to deliver a change is given, and the guarded write that the patching ones share. */
+/** The interface of the files in this folder, each of which is one way to deliver a change. */
 
 import type { ApiRequest } from "../../api/types.ts";
 import type { Marking } from "../../patch/markers.ts";
@@ -8,33 +8,43 @@ import type { Template } from "../../workload/template.ts";
 import type { Workload } from "../../workload/workload.ts";
 import type { Step, StepResult } from "../steps/step.ts";
 
+/** One roll of one workload, as `steps/roll.ts` hands it to a `Deliver` function. */
 export interface Delivery {
   readonly step: Step;
   readonly workload: Workload;
-  /** The changes that are the reason for it. Never empty. */
+  /** The pending changes that cause this roll. Never empty. */
   readonly due: readonly Change[];
   readonly now: number;
+  /** Builds the patch operations that put the markers for `due` into a pod template. */
   mark(template: Template): Marking;
+  /** Describes the roll for the record, and changes nothing. `marker` is the text by which its write is recognised. */
   planRoll(marker?: string): Roll;
-  /** The roll has happened. `uid` is that of the object which took the workload's place. Only the first call counts. */
+  /**
+   * Marks the roll's changes as delivered and reports the roll. Only the first call has an effect. `uid` is that of the
+   * new object, if the roll replaced the workload with one.
+   */
   confirm(roll: Roll, uid?: string): void;
 }
 
 export type Deliver = (delivery: Delivery) => Promise<StepResult>;
 
-/** Confirmed by whichever first shows the marker: the reply, the watch, or the read after a retry. */
+/**
+ * Sends the guarded PATCH of a roll to `target`. The reply may be lost, so the roll is first noted as an attempt. It is
+ * confirmed by whichever comes first: the reply, a watch event with the marker, or a read with the marker after a retry
+ * has failed its guards.
+ */
 export function send(
   { step, confirm, now }: Delivery,
   target: Workload,
   request: ApiRequest,
   roll: Roll,
   marker: string,
-) {
+): Promise<StepResult> {
   const { tracker, state } = step;
   const attempt = { marker, at: now, confirm: () => confirm(roll) };
   tracker.attempts.add(state, attempt);
   return step.patch(target, request, (applied) => {
-    if (applied) tracker.applied(state, attempt);
-    tracker.attempts.withdraw(state, attempt);
+    if (applied) tracker.confirmAttempt(state, attempt);
+    tracker.attempts.remove(state, attempt);
   });
 }

@@ -8,7 +8,8 @@ export const byTemplate: Deliver = (delivery) => {
   const { step: { tracker, state }, workload, now } = delivery;
   const marking = delivery.mark(workload.template);
   const roll = delivery.planRoll(marking.hash);
-  // A host Deployment keeps its own record. The Rollout's is saved afterwards, and until then the marker stands for it.
+  // For an Argo Rollout with `workloadRef`, the marker goes into the Deployment, whose own record must stay as it is.
+  // The Rollout's record is saved in a later step. Until then, the marker shows that the change was rolled.
   const target = workload.templateOwner ?? workload;
   const record = workload.templateOwner ? target.stored : recordTextAfter(state, roll, tracker);
   return send(delivery, target, rollRequest(target, marking, record, tracker.settings, now), roll, marking.hash);

@@ -1,4 +1,4 @@
-/** Delivers what a workload is owed, in the way of its kind and strategy. */
+/** The `roll` action: delivers a workload's pending changes in the way that its kind and strategy call for. */
 
 import { messageOf } from "../../base/text.ts";
 import { type DeliveryName, deliveryOf } from "../../decide/delivery.ts";
@@ -11,8 +11,9 @@ import type { Deliver } from "../delivery/delivery.ts";
 import { byEviction } from "../delivery/evict.ts";
 import { byReplacement } from "../delivery/job.ts";
 import { byRestart, byTemplate } from "../delivery/template.ts";
-import { DONE, SOON, type Step, type StepResult } from "./step.ts";
+import { AGAIN_SOON, DONE, type Step, type StepResult } from "./step.ts";
 
+/** For `--dry-run`: marks the changes as delivered in memory, and sends nothing. */
 const dryRun: Deliver = ({ planRoll, confirm }) => {
   confirm(planRoll());
   return Promise.resolve(DONE);
@@ -33,14 +34,15 @@ export async function roll(step: Step): Promise<StepResult> {
   const changes = changesOf(state, tracker);
   const due = changes.filter(({ pending }) => !pending.awaitsReturn);
   if (due.length === 0) {
-    // The sources went out of sight since they were judged.
+    // The sources can no longer be read from the cache, though they could when the roll was decided on. Recompute the
+    // entries and decide again.
     tracker.resync(state);
-    return SOON;
+    return AGAIN_SOON;
   }
   const now = clock.now();
   const startedAt = clock.monotonic();
-  const since = due.reduce((at, { pending }) => Math.min(at, pending.since), now);
-  const told = (uid = workload.uid) => ({
+  const staleSince = due.reduce((at, { pending }) => Math.min(at, pending.since), now);
+  const reportFields = (uid = workload.uid) => ({
     object: { ...referenceOf(workload), uid },
     causes: due.map(({ cause }) => cause),
     writeMs: clock.monotonic() - startedAt,
@@ -60,14 +62,15 @@ export async function roll(step: Step): Promise<StepResult> {
         commit(state, roll, tracker);
         report({
           type: tracker.settings.dryRun ? "wouldRoll" : "rolled",
-          ...told(uid),
-          sinceChangeMs: clock.now() - since,
+          ...reportFields(uid),
+          sinceChangeMs: clock.now() - staleSince,
         });
       },
     });
   } catch (error) {
+    // The request failed, but the watch has already shown that the write was applied.
     if (confirmed) return DONE;
-    report({ type: "rollFailed", ...told(), error: messageOf(error) });
+    report({ type: "rollFailed", ...reportFields(), error: messageOf(error) });
     throw error;
   }
 }

@@ -1,3 +1,5 @@
+/** The `save` action: writes a workload's record without rolling the workload. */
+
 import { failedWith } from "../../api/errors.ts";
 import type { KubeObject } from "../../api/types.ts";
 import { saveRequest } from "../../patch/writes.ts";
@@ -8,20 +10,24 @@ import type { Step, StepResult } from "./step.ts";
 
 const refused = (message: string, forbidden = false): StepResult => ({ type: "refused", message, forbidden });
 
-/** Tried as a dry run first: an admission policy that is newer than the workload can turn any write into a rollout. */
+/**
+ * Sends the PATCH as a server-side dry run first. A mutating admission policy that is newer than the workload can
+ * change the pod template on any write, and a save must never start a rollout.
+ */
 export async function save(step: Step): Promise<StepResult> {
   const { api, tracker, state, report } = step;
-  // With its own template, not a host's.
+  // Use the cached copy. For an Argo Rollout with `workloadRef`, `state.workload` has the Deployment's pod template,
+  // but the reply to the dry run has the Rollout's own.
   const workload = tracker.cached(state.workload)?.workload ?? state.workload;
   const record = recordText(state, tracker.policyOf(state.workload));
   const request = saveRequest(workload, record);
   try {
-    const judge = (reply: KubeObject) => {
-      const trial = step.read(workload, reply);
-      if (fingerprint(trial.template) !== fingerprint(workload.template)) {
-        return refused("an admission policy would change the pod template with it");
+    const saveIfHarmless = (reply: KubeObject) => {
+      const dryRun = step.parse(workload, reply);
+      if (fingerprint(dryRun.template) !== fingerprint(workload.template)) {
+        return refused("an admission policy would change the pod template in the same write");
       }
-      if (trial.stored !== record) return refused("an admission policy would alter it");
+      if (dryRun.stored !== record) return refused("an admission policy would alter the annotation");
       return step.patch(
         workload,
         request,
@@ -29,8 +35,8 @@ export async function save(step: Step): Promise<StepResult> {
       );
     };
     return await api.request({ ...request, query: { dryRun: "All" } }).then(
-      judge,
-      (error) => step.explain(error, workload),
+      saveIfHarmless,
+      (error) => step.handleWriteError(error, workload),
     );
   } catch (error) {
     if (failedWith(error, "forbidden", "invalid")) return refused(error.message, error.failure === "forbidden");

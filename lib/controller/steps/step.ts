@@ -1,4 +1,4 @@
-/** What each step of a plan works with: guarded writes, and reads whose replies go back into the cache. */
+/** The requests that all actions share: guarded writes, and reads whose replies go into the cache. */
 
 import { failedWith, mayHaveApplied, tolerating } from "../../api/errors.ts";
 import type { Api, ApiRequest, KubeObject } from "../../api/types.ts";
@@ -10,17 +10,19 @@ import type { WorkloadState } from "../../record/state.ts";
 import type { Tracker } from "../../tracker/tracker.ts";
 import { addressOf, carries, readWorkload, type Workload } from "../../workload/workload.ts";
 
+/** How a step ended, if it did not throw. `WorkState.applyResult` turns this into the delay before the next one. */
 export type StepResult =
   | { readonly type: "done" }
-  /** The workload has moved on. The watch will bring its new state, in order. */
+  /** The workload on the server is newer than the cached copy. Try again once the cache has caught up. */
   | { readonly type: "outdated" }
+  /** The action is not finished. Run it again after `inMs`; `reason` and `detail` explain the wait to the user. */
   | { readonly type: "later"; readonly inMs: number; readonly reason?: WaitReason; readonly detail?: string }
-  /** The record cannot be stored. */
+  /** The API server or an admission policy does not let the record be saved. `forbidden` means status 403. */
   | { readonly type: "refused"; readonly message: string; readonly forbidden: boolean };
 
 export const DONE: StepResult = { type: "done" };
-export const SOON = { type: "later", inMs: 1000 } as const satisfies StepResult;
-export const IN_A_WHILE = { type: "later", inMs: 5000 } as const satisfies StepResult;
+export const AGAIN_SOON = { type: "later", inMs: 1000 } as const satisfies StepResult;
+export const AGAIN_LATER = { type: "later", inMs: 5000 } as const satisfies StepResult;
 
 export interface StepParts {
   readonly api: Api;
@@ -29,15 +31,16 @@ export interface StepParts {
   readonly tracker: Tracker;
 }
 
+/** One run of one action for one workload, with the clients that it needs. */
 export class Step implements StepParts {
   readonly api: Api;
   readonly clock: Clock;
   readonly report: Report;
   readonly tracker: Tracker;
   readonly state: WorkloadState;
-  /** The last try found the workload outdated too, so the watch is not to be waited for again. */
+  /** True if the previous step also found the workload outdated, and the watch has brought nothing newer since. */
   readonly #skipWatchWait: boolean;
-  /** Every reply that this step gets is at least as new as this moment. */
+  /** The sequence at which this step began. Its replies reflect everything that this process had received by then. */
   readonly #startSequence: number;
 
   constructor({ api, clock, report, tracker }: StepParts, state: WorkloadState, skipWatchWait: boolean) {
@@ -50,22 +53,28 @@ export class Step implements StepParts {
     this.#startSequence = tracker.cluster.sequence();
   }
 
-  /** `object` is of the same kind as `like`. */
-  read(like: Workload, object: KubeObject): Workload {
+  /** Trims an object from a reply to a `Workload`. The object must be of the same kind as `like`. */
+  parse(like: Workload, object: KubeObject): Workload {
     return readWorkload(like.kind, object, this.tracker.settings);
   }
 
+  /** Puts an object from a reply into the cache that holds `like`. */
   updateFromReply(like: Workload, object: KubeObject): void {
     this.tracker.cacheOf(like)?.updateFromReply(object, this.#startSequence);
   }
 
+  /** Reads the workload from the API server. If it is gone, removes it from the cache and returns undefined. */
   async get(workload: Workload): Promise<KubeObject | undefined> {
     const live = await tolerating(this.api.request({ ...addressOf(workload), method: "GET" }), "not-found");
     if (!live) this.tracker.cacheOf(workload)?.forget(workload);
     return live;
   }
 
-  /** Taking `live` in would skip the events before it, and with them the proof that a rollout came after a change. */
+  /**
+   * The result for a workload that is newer on the server than in the cache. If the watch is healthy, `live` is not
+   * cached the first time. Caching it would skip the watch events before it, and only those can prove that another
+   * writer's rollout came after a source's change.
+   */
   outdated(workload: Workload, live: KubeObject): StepResult {
     if (this.#skipWatchWait || this.tracker.cacheOf(workload)?.feed.health !== "watching") {
       this.updateFromReply(workload, live);
@@ -73,29 +82,35 @@ export class Step implements StepParts {
     return { type: "outdated" };
   }
 
-  /** Sends a guarded write. `settled` is told whether it applied, as soon as that is certain. */
-  async patch(workload: Workload, request: ApiRequest, settled?: (applied: boolean) => void): Promise<StepResult> {
+  /**
+   * Sends a guarded write, and calls `onOutcome` with whether it was applied. If that is unknown, as after a timeout,
+   * `onOutcome` is not called.
+   */
+  async patch(workload: Workload, request: ApiRequest, onOutcome?: (applied: boolean) => void): Promise<StepResult> {
     let reply: KubeObject;
     try {
       reply = await this.api.request(request);
     } catch (error) {
-      if (!mayHaveApplied(error)) settled?.(false);
-      return await this.explain(error, workload);
+      if (!mayHaveApplied(error)) onOutcome?.(false);
+      return await this.handleWriteError(error, workload);
     }
     this.updateFromReply(workload, reply);
-    settled?.(true);
+    onOutcome?.(true);
     return DONE;
   }
 
-  /** A failed guard and a refusal have the same status. Reading the object tells them apart, and a refusal is rethrown. */
-  async explain(error: unknown, workload: Workload): Promise<StepResult> {
+  /**
+   * The API server answers a failed guard and an invalid write with the same status, so this reads the workload to tell
+   * them apart. If the guards still hold, the write itself was rejected, and the error is rethrown.
+   */
+  async handleWriteError(error: unknown, workload: Workload): Promise<StepResult> {
     if (!failedWith(error, "invalid", "conflict", "not-found")) throw error;
     const live = await this.get(workload);
     if (!live) return DONE;
-    const current = this.read(workload, live);
+    const current = this.parse(workload, live);
     if (guardsHold(workload, current)) throw error;
-    const isOurEarlierTry = this.tracker.attempts.get(this.state)?.some(({ marker }) => carries(current, marker));
-    if (!isOurEarlierTry) return this.outdated(workload, live);
+    const earlierAttemptApplied = this.tracker.attempts.get(this.state)?.some(({ marker }) => carries(current, marker));
+    if (!earlierAttemptApplied) return this.outdated(workload, live);
     this.updateFromReply(workload, live);
     return DONE;
   }

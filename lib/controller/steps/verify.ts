@@ -1,6 +1,10 @@
 /**
- * Asks the server about entries that are ahead of our feed. One from an overlapping leader is waited for, and a `from`
- * that the server has reached counts. One that the server cannot account for goes by its digest.
+ * The `verify` action. An entry is "ahead" if it has a resourceVersion that this process's watch of the source has not
+ * reached. This asks the API server whether that version exists:
+ *
+ * - If it does, the watch is lagging, as when a previous leader saw more. The controller waits for the watch.
+ * - If it does not, as after a restore of etcd, the entry's version is lowered and its digest decides.
+ * - If only the entry's `from` is ahead, it is accepted if the server has reached it, and dropped otherwise.
  */
 
 import { tolerating } from "../../api/errors.ts";
@@ -12,9 +16,13 @@ import { highestVersion } from "../../record/format.ts";
 import { applyVerification } from "../../record/sources.ts";
 import { sourceRef } from "../../source/id.ts";
 import type { SourceRef } from "../../source/source.ts";
-import { SOON, type Step, type StepResult } from "./step.ts";
+import { AGAIN_SOON, type Step, type StepResult } from "./step.ts";
 
-/** What has no object of its own to show for it, perhaps since a moment ago, has come as far as its collection. */
+/**
+ * The source's resourceVersion on the API server. Returns that of its list instead if `of` is "collection", if the
+ * source does not exist (it may have just been deleted), or if it is a SecretProviderClass, whose data is spread over
+ * many objects.
+ */
 async function liveVersion(
   api: Api,
   { kind, namespace, name }: SourceRef,
@@ -29,20 +37,20 @@ async function liveVersion(
   return (object ?? await read({ resource, namespace, query: { limit: "1" } })).metadata.resourceVersion;
 }
 
-/** What the server's word changes about an entry that is ahead of `feedVersion`. */
-async function correction(
+/** Asks the API server about an entry that is ahead of `feedVersion`, and returns the fields to change in it. */
+async function correctionFor(
   api: Api,
   ref: SourceRef,
   entry: SourceEntry,
   feedVersion: Version,
 ): Promise<Partial<SourceEntry>> {
-  const horizon = highestVersion(entry);
-  if (entry.from && !isNewer(horizon, feedVersion)) {
+  const highest = highestVersion(entry);
+  if (entry.from && !isNewer(highest, feedVersion)) {
     return isNewer(entry.from, await liveVersion(api, ref, "collection"))
       ? { from: undefined }
       : { fromIsReached: true };
   }
-  if (!isNewer(horizon, await liveVersion(api, ref, entry.absent ? "collection" : "object"))) return {};
+  if (!isNewer(highest, await liveVersion(api, ref, entry.absent ? "collection" : "object"))) return {};
   return { version: oldest(entry.version, feedVersion), staleAt: undefined };
 }
 
@@ -52,8 +60,8 @@ export async function verify({ api, tracker, state }: Step): Promise<StepResult>
     const ref = sourceRef(id, workload.namespace);
     const feedVersion = ref && tracker.getSource(ref)?.feedVersion;
     if (!ref || !feedVersion) continue;
-    applyVerification(state, id, entry, await correction(api, ref, entry, feedVersion));
+    applyVerification(state, id, entry, await correctionFor(api, ref, entry, feedVersion));
   }
   tracker.resync(state);
-  return SOON;
+  return AGAIN_SOON;
 }
