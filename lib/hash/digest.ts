@@ -1,9 +1,10 @@
 import { hash } from "node:crypto";
 import { detach } from "../base/memory.ts";
 
+/** In hex digits, so 64 bits. */
 export const DIGEST_LENGTH = 16;
 
-/** SHA-256 over length-prefixed parts, so that no two lists of parts read the same, cut to `length` hex digits. */
+/** SHA-256 of the parts, cut to `length` hex digits. Length prefixes keep ("ab", "c") and ("a", "bc") apart. */
 export function longDigestOf(length: number, ...parts: readonly string[]): string {
   return detach(hash("sha256", parts.map((part) => `${part.length}:${part}`).join(""), "hex").slice(0, length));
 }

@@ -2,7 +2,7 @@
 
 import { DIGEST_LENGTH, digestOf } from "./digest.ts";
 
-/** One line for each key, in order: the key, then its digest. */
+/** One line for each key, sorted. A line is the key, followed directly by the digest of the key and its value. */
 export type PackedKeys = string;
 
 export function packKeys(values: Iterable<readonly [key: string, ...value: string[]]>): PackedKeys {
@@ -12,15 +12,15 @@ export function packKeys(values: Iterable<readonly [key: string, ...value: strin
 const linesOf = (keys: PackedKeys): string[] => keys === "" ? [] : keys.split("\n");
 const keyOf = (line: string): string => line.slice(0, -DIGEST_LENGTH);
 
-/** Every follower of a source asks in turn, and taking it apart is most of the work. */
-let latest = { keys: "", lines: [] as string[], names: [] as string[] };
+/** The last string that `keepKeys` split. All followers of a source pass the same one, and splitting is the cost. */
+let lastSplit = { keys: "", lines: [] as string[], names: [] as string[] };
 
 export function keepKeys(keys: PackedKeys, keep: (key: string) => boolean): PackedKeys {
-  if (latest.keys !== keys) {
+  if (lastSplit.keys !== keys) {
     const lines = linesOf(keys);
-    latest = { keys, lines, names: lines.map(keyOf) };
+    lastSplit = { keys, lines, names: lines.map(keyOf) };
   }
-  const { lines, names } = latest;
+  const { lines, names } = lastSplit;
   const kept = lines.filter((_line, index) => keep(names[index]!));
   return kept.length === lines.length ? keys : kept.join("\n");
 }

@@ -1,6 +1,6 @@
 /**
- * One source of one workload: what the pods last got, held against what the source holds now.
- * Nothing here looks at an event. The answer is the same however late, often or out of order it is asked for.
+ * An entry says which data of one source a workload's pods last got. This file compares it with the cached source. It
+ * compares states and never looks at a watch event, so a late, repeated or reordered call gives the same answer.
  */
 
 import { isNewer, newest, oldest, type Version } from "../api/resource_version.ts";
@@ -12,41 +12,46 @@ import { lastChange, later } from "../source/history.ts";
 import { type CachedSource, type Cause, type ChangePoint, publishable, type Source } from "../source/source.ts";
 import { highestVersion, type StoredEntry } from "./format.ts";
 
-/** The roll that a stale entry owes. */
+/** A change of one source that the workload's pods do not have yet, and that a roll must deliver. */
 export interface PendingChange {
   readonly what: Cause["what"];
+  /** When this process first found the entry stale, in Unix milliseconds. */
   readonly since: number;
-  /** Names the data that is owed: the same after a restart, and another after each change that counts. */
+  /** Identifies the data to deliver: a digest, or "absent". It survives a restart of reroll unchanged. */
   readonly data: string;
-  /** The last change that counts, which a rollout must come after to settle the debt. */
+  /** The latest change that is a reason to roll. Another writer's rollout delivers it only by coming after it. */
   readonly last: ChangePoint;
-  /** That change was seen as it happened, rather than found at start. */
+  /** True if this process saw the source change. False if it only found that the record and the source differ. */
   readonly live: boolean;
-  /** The source is gone, and its going is no reason to roll. */
+  /** True if the source is deleted and its deletion is no reason to roll. The roll waits for it to be re-created. */
   readonly awaitsReturn: boolean;
   /** Pods cannot start without the source. */
   readonly required: boolean;
 }
 
-/** An entry, with what only memory holds. */
+/** What a workload's pods last got of one source: the stored entry, plus fields that exist only in memory. */
 export interface SourceEntry extends StoredEntry {
-  /** The unsalted digests, which still agree after a Secret is created again under another uid. */
-  readonly plain?: Plain | undefined;
-  /** Adopted here and never read from a record, so a standby lets the leader's entry replace it. */
+  /** The unsalted digests. Unlike the stored ones, they still match after a Secret is re-created with a new uid. */
+  readonly plain?: UnsaltedDigests | undefined;
+  /** True if this replica made the entry by adoption. A standby replaces such an entry with the leader's stored one. */
   readonly provisional?: boolean | undefined;
-  /** It disagrees with our cache, and has a version, or a `from`, that our feed has not reached. */
+  /**
+   * True if the entry differs from the cached source, but has a resourceVersion (`version`, `staleAt` or `from`) that
+   * the source's feed has not reached. The cache may just be behind, so the workload is not rolled yet.
+   */
   readonly ahead?: boolean | undefined;
-  /** A read has shown that the source's collection has reached `from`, although our feed has not. */
+  /** True once a list request has shown that the API server has reached `from`, even though the feed has not. */
   readonly fromIsReached?: boolean | undefined;
   readonly pending?: PendingChange | undefined;
 }
 
-interface Plain {
+/** The digests of all of a source's keys (`whole`), and of the keys that count if only some do (`part`). */
+interface UnsaltedDigests {
   readonly whole: string;
   readonly part: string | undefined;
 }
 
-/** Everything that an entry is judged by. */
+/** Everything that an entry is compared with: the cached source, how the workload follows it, and the settings. */
 export interface EntryContext {
   readonly cached: CachedSource;
   readonly follow: Follow;
@@ -59,25 +64,28 @@ const EVERY_KEY = () => true;
 
 const presentSource = ({ source }: CachedSource): Source | undefined => source?.deleted ? undefined : source;
 
-function plainDigests(source: Source, { selection }: Follow): Plain {
+function unsaltedDigests(source: Source, { selection }: Follow): UnsaltedDigests {
   return { whole: source.digest, part: selection && digestOf(keepKeys(source.keys, selection.counts)) };
 }
 
-function dataOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "plain"> {
-  const plain = plainDigests(source, follow);
+function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "plain"> {
+  const plain = unsaltedDigests(source, follow);
   const part = follow.selection && plain.part
     ? { tag: follow.selection.tag, digest: publishable(source, plain.part) }
     : undefined;
   return { digest: publishable(source, plain.whole), part, plain };
 }
 
-/** The entry of pods that start now. An absent source keeps its digest, to be compared when it returns. */
+/**
+ * The entry for pods that start now. For an absent source it keeps the old digests, so that the data can be compared if
+ * the source is re-created.
+ */
 export function upToDate(
   entry: SourceEntry | undefined,
   { cached, follow }: Pick<EntryContext, "cached" | "follow">,
 ): SourceEntry {
   const source = presentSource(cached);
-  if (source) return { ...dataOf(source, follow), version: source.dataVersion };
+  if (source) return { ...digestsOf(source, follow), version: source.dataVersion };
   const version = cached.source?.dataVersion ?? (entry?.absent ? entry.version : cached.feedVersion);
   return { digest: entry?.digest, part: entry?.part, plain: entry?.plain, absent: true, version };
 }
@@ -90,13 +98,15 @@ function holdsSameData(entry: SourceEntry, current: SourceEntry): boolean {
   return sameKeys ? entry.part?.digest === current.part?.digest : entry.digest === current.digest;
 }
 
-/** The moments of a source's history that are a reason to roll this workload. */
+type RollReasons = ReturnType<typeof reasonsToRoll>;
+
+/** The source's latest change, creation and deletion, each only if it is a reason to roll this workload. */
 function reasonsToRoll({ cached: { source }, follow, settings }: EntryContext) {
   const counts = follow.selection?.counts ?? EVERY_KEY;
-  // An optional source without one key that the pods read looks the same to them, there or not.
-  const noticed = follow.optional && !(source && follow.selection && keepKeys(source.keys, counts) === "");
-  const onCreate = !source?.mounts && (settings.reloadOnCreate || noticed);
-  const onDelete = !source?.mounts && (settings.reloadOnDelete || noticed);
+  // Pods notice when an optional source is created or deleted, unless it has none of the keys that they read.
+  const podsNotice = follow.optional && !(source && follow.selection && keepKeys(source.keys, counts) === "");
+  const onCreate = !source?.mounts && (settings.reloadOnCreate || podsNotice);
+  const onDelete = !source?.mounts && (settings.reloadOnDelete || podsNotice);
   return {
     onCreate,
     onDelete,
@@ -106,9 +116,11 @@ function reasonsToRoll({ cached: { source }, follow, settings }: EntryContext) {
   };
 }
 
-type Reasons = ReturnType<typeof reasonsToRoll>;
-
-/** Pods that mount a class hold different versions for minutes. Only a rotation makes the difference a change. */
+/**
+ * Whether a SecretProviderClass has changed since the entry was made. Its pods can report different versions for
+ * minutes, so a different digest is not enough. This process must have seen a rotation, or its first list must have
+ * shown that no pod had the entry's versions any more.
+ */
 function whatRotated(
   entry: SourceEntry,
   current: SourceEntry,
@@ -121,11 +133,12 @@ function whatRotated(
   return sawChange || rotatedUnseen ? "changed" : undefined;
 }
 
+/** What has happened to the source since the entry was made. Undefined if nothing that is a reason to roll. */
 function whatHappened(
   entry: SourceEntry,
   current: SourceEntry,
   source: Source | undefined,
-  reasons: Reasons,
+  reasons: RollReasons,
 ): PendingChange["what"] | undefined {
   const since = (point: ChangePoint | undefined) => point !== undefined && isNewer(point.earliest, entry.version);
   if (source?.mounts) return whatRotated(entry, current, source, since(reasons.changed));
@@ -134,7 +147,7 @@ function whatHappened(
     return reasons.onDelete ? "deleted" : since(reasons.changed) ? "changed" : undefined;
   }
   if (entry.digest === undefined) {
-    // What it appears with is adopted. Only what changes after that is news.
+    // The source had never existed. Its first data is adopted, unless creation is a reason to roll.
     const changedSinceAppearing = (reasons.changed?.sequence ?? 0) > (source?.history?.appeared?.sequence ?? 0);
     return reasons.onCreate ? "created" : since(reasons.changed) && changedSinceAppearing ? "changed" : undefined;
   }
@@ -146,14 +159,14 @@ function whatHappened(
 function markStale(
   entry: SourceEntry,
   what: PendingChange["what"],
-  reasons: Reasons,
+  reasons: RollReasons,
   context: EntryContext,
 ): SourceEntry {
   const { cached, now } = context;
   const { digest = "", part, absent } = upToDate(entry, context);
   const { source } = cached;
   const present = presentSource(cached) !== undefined;
-  // A return ends the wait for it, so nothing before it can have delivered the data.
+  // A rollout while the source was absent delivered nothing, so its re-creation counts as the latest change.
   const returned = present ? source?.history?.appeared : undefined;
   const seen = [reasons.changed, reasons.created, reasons.deleted, returned].reduce(later);
   const version = source?.dataVersion ?? cached.feedVersion;
@@ -175,14 +188,20 @@ function markStale(
   return { ...entry, stale: true, staleAt: entry.staleAt ?? pending.last.latest, ahead: false, pending };
 }
 
-/** Adoption took what a lagging feed showed, and the source had come to this state before the workload followed it. */
-function predates(from: Version, { cached: { source }, workloadVersion }: EntryContext): boolean {
-  // A version that the workload itself has not reached is from another history of the cluster.
+/**
+ * True if the source already had its current data at `from`, when the workload began to follow it. The pods then have
+ * that data, and the entry differs only because it was adopted from a cache that was behind.
+ */
+function hadDataAt(from: Version, { cached: { source }, workloadVersion }: EntryContext): boolean {
+  // A `from` above the workload's own resourceVersion is from another history, as before a restore of etcd.
   if (!source || source.mounts || isNewer(from, workloadVersion)) return false;
   return !isNewer(source.dataVersion, from);
 }
 
-/** The entry as it stands now: in debt, or moved on to data that makes no difference to the pods. */
+/**
+ * Compares an entry with the cached source and returns the updated entry. That is stale if the pods need a roll,
+ * `ahead` if the cache is too far behind to tell, and otherwise describes the source's current data.
+ */
 export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   const { source, feedVersion } = context.cached;
   const current = upToDate(entry, context);
@@ -193,8 +212,9 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   const reasons = reasonsToRoll(context);
   const what = whatHappened(entry, current, source, reasons);
   const { from, provisional } = entry;
-  if (what && !entry.stale && from && predates(from, context)) {
-    // Workloads from another store have versions of their own, which would excuse every change until ours caught up.
+  if (what && !entry.stale && from && hadDataAt(from, context)) {
+    // Workloads may be stored in another etcd, whose resourceVersions are unrelated to the source's. Trusting a `from`
+    // that the source's etcd has not reached would hide every change until it got there.
     const isComparable = entry.fromIsReached || !isNewer(from, feedVersion);
     if (!isComparable) return { ...entry, ahead: true, pending: undefined };
     return { ...upToDate(undefined, context), from, provisional };
@@ -203,13 +223,17 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
 
   const stillMounted = entry.digest !== undefined && source?.mounts?.held.has(entry.digest);
   if (stillMounted) return { ...entry, ahead: false };
-  // At start, a source's version may only reflect its labels. Taking it would rewrite a record for nothing.
+  // After the first list, `dataVersion` may come from a mere edit of labels. Keep the entry's version while the data is
+  // the same, so that the record is not rewritten for nothing.
   const unchanged = entry.digest === current.digest && !entry.absent === !current.absent;
   const version = unchanged ? entry.version : newest(entry.version, current.version);
   return { ...current, version, from, provisional };
 }
 
-/** The first entry for a source that the workload has followed since `baseline`. Only a change seen after that rolls. */
+/**
+ * Makes the first entry for a source that the workload has followed since resourceVersion `baseline`. The entry is
+ * stale only if this process saw the source change after that.
+ */
 export function adopt(baseline: Version, context: EntryContext): SourceEntry {
   const after = (point: ChangePoint | undefined) => point !== undefined && isNewer(point.latest, baseline);
   const { source, feedVersion } = context.cached;
@@ -221,15 +245,18 @@ export function adopt(baseline: Version, context: EntryContext): SourceEntry {
   const reasons = reasonsToRoll(context);
   const missed = (["changed", "created", "deleted"] as const).find((what) => after(reasons[what]));
   if (source && missed) {
-    return markStale({ ...dataOf(source, context.follow), version, provisional: true }, missed, reasons, context);
+    return markStale({ ...digestsOf(source, context.follow), version, provisional: true }, missed, reasons, context);
   }
-  // One that was deleted after the baseline had been there for the pods.
-  const got = source && after(vanished) ? { ...dataOf(source, context.follow), version } : undefined;
-  const mayBeOvertaken = isNewer(baseline, feedVersion) && !isNewer(baseline, context.workloadVersion);
-  return { ...upToDate(got, context), from: mayBeOvertaken ? baseline : undefined, provisional: true };
+  // If the source was deleted after the baseline, the pods started with its last data, so keep that digest.
+  const lastData = source && after(vanished) ? { ...digestsOf(source, context.follow), version } : undefined;
+  const feedIsBehind = isNewer(baseline, feedVersion) && !isNewer(baseline, context.workloadVersion);
+  return { ...upToDate(lastData, context), from: feedIsBehind ? baseline : undefined, provisional: true };
 }
 
-/** The start of a marker: it tells any replica that the template was rolled for exactly this state of the source. */
+/**
+ * The first 16 digits of a marker's hash. They show any replica that the pod template was rolled for exactly this state
+ * of the source.
+ */
 export function stampOf(id: string, { digest, absent, version }: StoredEntry): string {
   return digestOf(id, absent ? "absent" : digest ?? "", version);
 }

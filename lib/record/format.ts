@@ -1,6 +1,7 @@
 /**
- * The annotation `reroll.dev/seen`: what a workload last got of each source that it follows.
- * This is stored user data. Every later release must read it, so a field is never renamed or given a new meaning.
+ * Encodes and decodes the record: the annotation `reroll.dev/seen`, which says what a workload's pods last got of each
+ * source. Records live in users' clusters and every later release must read them, so never rename a stored field or
+ * give it a new meaning.
  */
 
 import { newest, type Version } from "../api/resource_version.ts";
@@ -10,62 +11,79 @@ import type { SourceId } from "../source/id.ts";
 
 export const FORMAT_VERSION = 1;
 
-/** Past this many, the record stays in memory: the annotation would crowd out the workload's own. */
+/** With more sources the record stays in memory, as it would take too much of the space for annotations. */
 export const MAX_STORED_SOURCES = 200;
 
-/** Far more pods than one workload can create in one second. */
+/** The limit on `Eviction.newest`. It is far more pods than one workload can create in one second. */
 const MAX_NEWEST_PODS = 5000;
 
+/** What a workload's pods last got of one source, as the record stores it. */
 export interface StoredEntry {
-  /** None where the source was never there. */
+  /** The digest of the data that the pods got. Undefined if the source has never existed. */
   readonly digest?: string | undefined;
+  /** A resourceVersion at which the source was as this entry says. A change at a later one makes the entry stale. */
   readonly version: Version;
-  /** Where only some keys count: a tag of that choice, and their digest. */
+  /** Set if only some keys count: the `Selection.tag` that identifies which, and the digest of those keys. */
   readonly part?: { readonly tag: string; readonly digest: string } | undefined;
+  /** The source does not exist. The digests are kept, to be compared if it is re-created. */
   readonly absent?: boolean | undefined;
-  /** A roll is owed, whatever the digests say. */
+  /** The workload needs a roll even if the digests match again, since pods may have started on the data in between. */
   readonly stale?: boolean | undefined;
-  /** The version of the change that made it so. A leader that has not seen it yet would roll once too often. */
+  /**
+   * The resourceVersion of the change that made the entry stale. A new leader waits until its feed has reached it.
+   * Otherwise it would roll now, and again when that change arrived.
+   */
   readonly staleAt?: Version | undefined;
-  /** The workload has followed the source from this version, which the source's feed had not reached at adoption. */
+  /**
+   * The resourceVersion at which the workload began to follow the source, if the source's feed had not reached it at
+   * adoption. The pods have every change up to there, including those that reroll receives later.
+   */
   readonly from?: Version | undefined;
 }
 
-/** The latest version that whoever wrote the entry is known to have seen. */
+/** The highest resourceVersion of the source that the replica which wrote the entry is known to have seen. */
 export function highestVersion({ version, staleAt = version }: StoredEntry): Version {
   return newest(version, staleAt);
 }
 
+/** reroll's latest roll of a workload: when it happened, in Unix milliseconds, and for which sources. */
 export interface LastRoll {
   readonly at: number;
   readonly sources: readonly SourceId[];
   /** How many rolls in a row each came within a minute of the one before. */
   readonly streak: number;
-  /** While the workload has our change: the end of its marker, and the digest of the rest of its template. */
+  /**
+   * The end of the roll's marker, and the digest of the pod template without markers. Together they let reroll
+   * recognise a revert. Cleared once the workload no longer has the marker.
+   */
   readonly written?: { readonly marker: string; readonly template: string } | undefined;
 }
 
-/** Which pods an eviction has to replace. Pods are told apart by the server's clock, never by ours. */
+/** Which pods an eviction has to replace. They are identified by `creationTimestamp`, never by reroll's clock. */
 export interface Eviction {
   /** When the newest outdated pod was created, in whole seconds. */
   readonly newestAt: number;
-  /** The start of the uid of each outdated pod from that same second. */
+  /** A uid prefix for each outdated pod created in that second, since a new pod can have the same timestamp. */
   readonly newest: readonly string[];
+  /** How many pods were outdated when the eviction began. */
   readonly pods: number;
 }
 
+/** The decoded content of the annotation. */
 export interface WorkloadRecord {
   readonly sources: ReadonlyMap<SourceId, StoredEntry>;
   readonly roll?: LastRoll | undefined;
+  /** Another writer removed the marker of `roll` before its rollout had finished. */
   readonly reverted?: boolean | undefined;
   readonly eviction?: Eviction | undefined;
-  /** Names the change that `mode: notify` last reported. */
+  /** A digest of the pending changes that `mode: notify` last reported. */
   readonly notice?: string | undefined;
 }
 
+/** The result of decoding the annotation. */
 export type Reading =
   | { readonly state: "readable"; readonly record: WorkloadRecord }
-  /** "foreign" was copied from another object, or restored from a backup. */
+  /** "foreign": written for another uid, so copied or restored from a backup. "newer": of a later format. */
   | { readonly state: "none" | "foreign" | "unreadable" | "newer" };
 
 const uidTag = (uid: string): string => digestOf(uid).slice(0, 8);
@@ -114,7 +132,7 @@ const version = matching(/^(0|[1-9]\d{0,38})$/);
 const id = matching(/^[a-z]{1,16}(\/[-a-z0-9.]{1,253}){1,2}$/);
 const flag = (value: unknown): boolean => required(typeof value === "boolean" ? value : undefined);
 
-/** No larger than the last millisecond that a `Date` can hold. */
+/** A whole number from 0 to the last millisecond that a `Date` can hold, so that it is also safe as a time. */
 function count(value: unknown): number {
   return required(
     typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= 8.64e15 ? value : undefined,

@@ -1,4 +1,4 @@
-/** How each new state of a workload changes what is known of it. */
+/** Updates a workload's state from each version of the workload that a watch, a list or a reply brings. */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
 import { sourceRef } from "../source/id.ts";
@@ -9,14 +9,18 @@ import { decodeRecord, type LastRoll, type WorkloadRecord } from "./format.ts";
 import { changesOf, markDelivered, syncSources } from "./sources.ts";
 import { type ClusterView, type ExternalChange, recordText, type WorkloadState } from "./state.ts";
 
+/** How many replaced pod templates `WorkloadState.outgoing` remembers. */
 export const MAX_OUTGOING = 8;
 
-/** Such a time would hold a slot, or damp a roll, until then. */
+/** Limits the time of a stored roll to now. A future time would hold a slot, or damp the next roll, until then. */
 function notInFuture(roll: LastRoll | undefined, view: ClusterView): LastRoll | undefined {
   return roll && { ...roll, at: Math.min(roll.at, view.now()) };
 }
 
-/** A workload that is seen for the first time, and has been as it is since version `baseline`. */
+/**
+ * The state of a workload that this process sees for the first time. A source without an entry in the record counts as
+ * followed since resourceVersion `baseline`.
+ */
 export function initState(
   workload: Workload,
   baseline: Version,
@@ -44,18 +48,21 @@ export function initState(
     outgoing: undefined,
   };
   syncSources(state, baseline, view, true);
-  const externalChanges = noticeRevert(state);
-  noticeProgress(state);
+  const externalChanges = detectRevert(state);
+  detectFinish(state);
   return [state, externalChanges];
 }
 
-/** `ownRoll` takes in a roll of ours that this state turns out to hold, before anything is made of the template. */
+/**
+ * Updates the state to the workload `next`. If `next` contains a roll by this replica, the caller passes
+ * `commitOwnRoll` to apply it. That keeps the new pod template and record from being taken for another writer's.
+ */
 export function observe(
   state: WorkloadState,
   next: Workload,
   origin: ReadOrigin,
   view: ClusterView,
-  ownRoll?: () => void,
+  commitOwnRoll?: () => void,
 ): ExternalChange[] {
   const previous = state.workload;
   const externalChanges: ExternalChange[] = [];
@@ -68,45 +75,49 @@ export function observe(
     beginRollout(state);
     trackOutgoing(state, previous);
   } else if (generations > 1) {
-    // The template may have been another in between, whose pods are still there.
-    awaitFinish(state);
+    // Generations were skipped. One of them may have had another pod template, whose pods are still running.
+    markUnfinished(state);
   }
-  ownRoll?.();
+  commitOwnRoll?.();
   const recordChanged = next.stored !== previous.stored;
   if (recordChanged) mergeStoredRecord(state, view);
   const baseline = baselineOf(origin, next.version);
   syncSources(state, baseline, view, templateChanged || patternsOf(next) !== patternsOf(previous));
 
-  if (templateChanged && !ownRoll) {
+  if (templateChanged && !commitOwnRoll) {
     const replacesAll = [previous, next].every(({ progress }) => progress.replaces === "all" && !progress.paused);
-    if (wasFinished && replacesAll) externalChanges.push(...creditRollout(state, origin, view));
+    if (wasFinished && replacesAll) externalChanges.push(...deliverByOtherRollout(state, origin, view));
   }
-  externalChanges.push(...noticeRevert(state));
-  noticeProgress(state);
+  externalChanges.push(...detectRevert(state));
+  detectFinish(state);
   if (origin.by === "read") state.readSequence = Math.max(state.readSequence, origin.startSequence);
-  if (recordChanged && !ownRoll && next.stored !== recordText(state, view.policyOf(next))) {
+  if (recordChanged && !commitOwnRoll && next.stored !== recordText(state, view.policyOf(next))) {
     externalChanges.push({ type: "recordAltered" });
   }
   return externalChanges;
 }
 
-/** With the names and excludes, which decide whether a pattern gets its turn. */
+/**
+ * A text that changes whenever the workload's patterns may find other sources. It includes the names and excludes,
+ * because `matchSource` checks those before the patterns.
+ */
 function patternsOf({ followRules }: Workload): string {
   return SOURCE_KINDS.map((kind) => followRules?.[kind].patterns.length ? JSON.stringify(followRules[kind]) : "")
     .join();
 }
 
-function awaitFinish(state: WorkloadState): void {
+function markUnfinished(state: WorkloadState): void {
   state.templateGeneration = state.workload.generation;
   state.finished = false;
 }
 
+/** Notes that a new rollout has begun. It replaces any pods that a revert left behind. */
 export function beginRollout(state: WorkloadState): void {
-  awaitFinish(state);
+  markUnfinished(state);
   state.reverted = false;
 }
 
-function noticeProgress(state: WorkloadState): void {
+function detectFinish(state: WorkloadState): void {
   const { complete, observedGeneration } = state.workload.progress;
   if (!complete || observedGeneration < state.templateGeneration) return;
   state.finished = true;
@@ -114,38 +125,40 @@ function noticeProgress(state: WorkloadState): void {
   state.outgoing = undefined;
 }
 
-/** Takes from a record that someone else wrote whatever is newer than our memory. */
+/** Merges a changed annotation into the state. It takes only what is newer than this replica's memory. */
 function mergeStoredRecord(state: WorkloadState, view: ClusterView): void {
   const { workload, sources } = state;
   const reading = decodeRecord(workload.stored, workload.uid);
   state.annotation = reading.state;
   if (reading.state !== "readable" || view.policyOf(workload).state === "memory") return;
 
-  for (const [id, theirs] of reading.record.sources) {
-    const ours = sources.get(id);
+  for (const [id, stored] of reading.record.sources) {
+    const inMemory = sources.get(id);
     const ref = sourceRef(id, workload.namespace);
     const cached = ref && view.getSource(ref);
-    const isAhead = !cached || isNewer(theirs.version, cached.feedVersion);
-    // An entry that is neither ours nor news is an old one that an undo brought back.
-    if (!ours && !isAhead) continue;
-    const isLater = !ours || isNewer(theirs.version, ours.version);
-    const believed = view.leading
-      // Up to our feed's version we know all that happened, so a current entry has nothing to learn.
-      ? !cached || (isLater && (isAhead || ours?.stale || theirs.digest === ours?.digest && !theirs.stale))
-      : isLater || theirs.version === ours.version || ours.provisional;
-    // The leader has now recorded this source, so our entry is no guess any more, and an old record must not replace it.
-    if (ours?.provisional && !believed) sources.set(id, { ...ours, provisional: false });
-    if (!believed) continue;
-    const isSameData = theirs.digest === ours?.digest && theirs.part?.tag === ours?.part?.tag;
+    const isAhead = !cached || isNewer(stored.version, cached.feedVersion);
+    // This replica has no such entry, though its feed has passed that version. A rollback restored an old record.
+    if (!inMemory && !isAhead) continue;
+    const isLater = !inMemory || isNewer(stored.version, inMemory.version);
+    const takesStored = view.leading
+      // The leader has seen every change up to its feed's version. So it takes a later entry only if that is ahead of
+      // the feed, replaces a stale entry, or has the same data.
+      ? !cached || (isLater && (isAhead || inMemory?.stale || stored.digest === inMemory?.digest && !stored.stale))
+      : isLater || stored.version === inMemory.version || inMemory.provisional;
+    // The record now has this source, so the entry stops being provisional: an old record must not replace it later.
+    if (inMemory?.provisional && !takesStored) sources.set(id, { ...inMemory, provisional: false });
+    if (!takesStored) continue;
+    const isSameData = stored.digest === inMemory?.digest && stored.part?.tag === inMemory?.part?.tag;
     sources.set(id, {
-      ...theirs,
-      plain: isSameData ? ours?.plain : undefined,
-      pending: theirs.stale ? ours?.pending : undefined,
+      ...stored,
+      plain: isSameData ? inMemory?.plain : undefined,
+      pending: stored.stale ? inMemory?.pending : undefined,
     });
   }
   mergeStoredRoll(state, reading.record, view);
 }
 
+/** Takes over another replica's roll if the workload has its marker. A standby also takes the other stored fields. */
 function mergeStoredRoll(
   state: WorkloadState,
   { roll, reverted, eviction, notice }: WorkloadRecord,
@@ -165,10 +178,11 @@ function mergeStoredRoll(
   Object.assign(state, { roll: notInFuture(roll, view), reverted: reverted ?? false, eviction, notice });
 }
 
-/** Someone else's rollout replaces every pod, so it settles each debt that provably came before it. */
-function creditRollout(state: WorkloadState, origin: ReadOrigin, view: ClusterView): ExternalChange[] {
+/** Another writer's rollout replaces every pod, so it delivers each pending change that provably came before it. */
+function deliverByOtherRollout(state: WorkloadState, origin: ReadOrigin, view: ClusterView): ExternalChange[] {
   const delivered = changesOf(state, view).filter(({ pending: { last, awaitsReturn } }) => {
-    // A listed object's version proves nothing: writes to its status raise it too.
+    // Only a watch event gives the resourceVersion of the template change itself. A listed workload's may come from a
+    // later write to its status, so there the proof is a read after the change that still had the old template.
     const watchedAfter = origin.by === "watch" && isNewer(state.workload.version, last.latest);
     return !awaitsReturn && (watchedAfter || state.readSequence > last.sequence);
   });
@@ -178,22 +192,26 @@ function creditRollout(state: WorkloadState, origin: ReadOrigin, view: ClusterVi
 }
 
 /**
- * A rollout that is taken back half-way keeps the pods from before it, and they have only what they had then:
- * neither what that rollout was to deliver, nor what changed in a source that it had dropped.
+ * Remembers the entries of a pod template that was just replaced, and restores them if that template returns before a
+ * rollout finishes. Its pods then survive with the data that they had: they lack what the abandoned rollout was to
+ * deliver, and any change to a source that the abandoned template did not use.
  */
 function trackOutgoing(state: WorkloadState, previous: Workload): void {
   const { sources, workload: { template } } = state;
   const survivors = state.outgoing?.get(fingerprint(template));
   const isRoll = !survivors && template.markers.some(({ hash }) => !carries(previous, hash));
-  // Taking a roll back is different: that is reported, never answered with another.
+  // A new marker means that this is a roll. Remember nothing: reverting a roll is reported, and never rolls again.
   if (isRoll) return state.outgoing = undefined;
   const outgoing = state.outgoing ??= new Map();
   if (outgoing.size < MAX_OUTGOING) outgoing.set(fingerprint(previous.template), new Map(sources));
   for (const [id, entry] of survivors ?? []) sources.set(id, entry);
 }
 
-/** Our change is never written again. If it left before its rollout ended, and alone, old pods may have survived. */
-function noticeRevert(state: WorkloadState): ExternalChange[] {
+/**
+ * Notices that the marker of reroll's last roll is gone. reroll never writes it again. This is a revert, which may
+ * leave old pods running, if the rollout had not finished and nothing else in the pod template changed.
+ */
+function detectRevert(state: WorkloadState): ExternalChange[] {
   const { roll, workload, rolling } = state;
   if (!roll?.written || carries(workload, roll.written.marker)) return [];
   state.roll = { ...roll, written: undefined };

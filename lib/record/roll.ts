@@ -1,22 +1,23 @@
-/** How a roll of our own changes what is known. */
+/** Plans a roll by reroll, and applies it to the workload's state once the write has succeeded. */
 
 import { type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
 import { beginRollout } from "./observe.ts";
 import { type Change, markDelivered } from "./sources.ts";
 import { type ClusterView, pendingChanges, recordText, type WorkloadState } from "./state.ts";
 
+/** A change that comes within this time of the last roll continues the streak that flap damping counts. */
 const STREAK_GAP_MS = 60_000;
-/** Enough of a marker to recognise it by, and as long as a Rollout's `restartAt`. */
+/** How much of a marker the record keeps: enough to recognise it, and the whole of an Argo Rollout's `restartAt`. */
 const MARKER_TAIL_LENGTH = 20;
 
-/** A roll as it was drawn up. The caches may have moved on by the time that it is known to have happened. */
+/** A roll as it was planned. Its sources may change again before reroll learns that the write succeeded. */
 export interface Roll {
   readonly changes: readonly Change[];
   readonly last: LastRoll;
   readonly eviction?: Eviction | undefined;
 }
 
-/** How many rolls in a row have led up to the one that is owed now. */
+/** How many rolls in a row came just before the pending changes. 0 if they came over a minute after the last roll. */
 export function streakSoFar(state: WorkloadState): number {
   const { roll } = state;
   const continues = roll && pendingChanges(state).some(([, pending]) => pending.since - roll.at <= STREAK_GAP_MS);
@@ -40,16 +41,17 @@ export function planRoll(
   return { changes, last };
 }
 
-const outcomeOf = (roll: Roll) => ({ roll: roll.last, eviction: roll.eviction, reverted: false, notice: undefined });
+const fieldsAfter = (roll: Roll) => ({ roll: roll.last, eviction: roll.eviction, reverted: false, notice: undefined });
 
-/** The record that goes into the same write as the roll. */
+/** The record as it will be after the roll. It is sent in the same write as the roll. */
 export function recordTextAfter(state: WorkloadState, roll: Roll, view: ClusterView): string | undefined {
   const sources = new Map([...state.sources, ...roll.changes.map(({ id, current }) => [id, current] as const)]);
-  return recordText({ ...state, ...outcomeOf(roll), sources }, view.policyOf(state.workload));
+  return recordText({ ...state, ...fieldsAfter(roll), sources }, view.policyOf(state.workload));
 }
 
+/** Applies a roll to the state, once it is known to have happened. */
 export function commit(state: WorkloadState, roll: Roll, view: ClusterView): void {
-  Object.assign(state, outcomeOf(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
+  Object.assign(state, fieldsAfter(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
   if (state.rolling) beginRollout(state);
   markDelivered(state, roll.changes, view);
 }

@@ -1,4 +1,4 @@
-/** Keeps a workload's entries in step with the sources that it follows. */
+/** Adds, updates and removes a workload's entries, so that they match the sources that it follows. */
 
 import type { Version } from "../api/resource_version.ts";
 import { kindsWithPatterns, matchSource, namedSources } from "../match/follow.ts";
@@ -12,15 +12,15 @@ import { highestVersion } from "./format.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "./state.ts";
 
 /**
- * Past either limit, a source that only a pattern finds has an entry only from its next change until that is delivered.
- * Effort is the expanded length of the patterns times the length of the names that they are tried on.
+ * Two limits on patterns. Past either, a source that only a pattern finds has an entry only from its next change until
+ * that change is delivered. Effort is the patterns' expanded length times the length of the names tried.
  */
 export const MAX_ENTRIES_BY_PATTERN = 1000;
 export const MAX_PATTERN_EFFORT = 20_000_000;
-/** One debt is enough for a roll. The rest is room for what changes while that is under way. */
-const MAX_DEBTS_PAST_LIMIT = 64;
+/** How many pending changes are kept past those limits. One causes a roll; the rest are for changes during it. */
+const MAX_PENDING_PAST_LIMIT = 64;
 
-/** "unknown" where the source may be followed but cannot be listed. */
+/** What to compare the source's entry with. "unknown" if the workload follows it but the cache knows nothing of it. */
 function contextOf(
   state: WorkloadState,
   ref: SourceRef,
@@ -31,25 +31,29 @@ function contextOf(
   const { workload, sources } = state;
   const cached = view.getSource(ref);
   const recorded = sources.has(sourceId(ref, workload.namespace));
-  // Consent that cannot be read stands as the record has it. That goes for a whole list, so it tells of no one source.
-  const isOnTrust = recorded && ref.namespace !== workload.namespace && view.areUnlisted(ref.kind, ref.namespace);
-  const sourceAnnotations = isOnTrust
+  // If the other namespace cannot be listed, assume that a recorded source still allows this one. That holds for all of
+  // its sources alike, so it does not reveal which of them exist.
+  const assumesAllowed = recorded && ref.namespace !== workload.namespace && view.areUnlisted(ref.kind, ref.namespace);
+  const sourceAnnotations = assumesAllowed
     ? { ...NO_SOURCE_ANNOTATIONS, allowedNamespaces: [workload.namespace] }
     : cached?.source?.sourceAnnotations;
   const follow = matchSource(workload, { ...ref, sourceAnnotations, recorded, skipsPatterns }, policy, view.settings);
   if (!follow.follows) return "unfollowed";
-  if (!cached || isOnTrust) return "unknown";
+  if (!cached || assumesAllowed) return "unknown";
   return { cached, follow, workloadVersion: workload.version, settings: view.settings, now: view.now() };
 }
 
-/** A marker for exactly this state proves a roll that no record tells of: another replica's, or a host Deployment's. */
-function isAttested({ workload }: WorkloadState, id: SourceId, current: SourceEntry): boolean {
+/**
+ * True if the pod template has a marker for exactly this state of the source. That proves a roll that the record may
+ * not show: another replica's, or that of the Deployment which holds an Argo Rollout's template.
+ */
+function hasMarkerFor({ workload }: WorkloadState, id: SourceId, current: SourceEntry): boolean {
   const { markers } = workload.template;
   const stamp = markers.length > 0 ? stampOf(id, current) : undefined;
   return stamp !== undefined && markers.some(({ hash }) => hash.startsWith(stamp));
 }
 
-/** Brings one entry up to date. If there is none, the workload has followed the source since `baseline`. */
+/** Updates or removes the entry of one source. Without an entry, the source is adopted as of `baseline`. */
 export function syncSource(
   state: WorkloadState,
   ref: SourceRef,
@@ -71,24 +75,25 @@ export function syncSource(
   let entry = before ? assess(before, context) : adopt(baseline, context);
   if (entry.pending && !entry.pending.awaitsReturn) {
     const current = upToDate(entry, context);
-    if (isAttested(state, id, current)) entry = current;
+    if (hasMarkerFor(state, id, current)) entry = current;
   }
-  // Generated names come and go for ever. One that only a pattern found is forgotten with the source.
+  // Drop the entry of a deleted source that only a pattern found. Otherwise generated names would pile up for ever.
   const isForgotten = context.follow.byPattern && !context.cached.source && !entry.ahead &&
     (entry.pending?.awaitsReturn ?? true);
   if (isForgotten || (context.follow.byPattern && !hasRoom(state, before, entry))) sources.delete(id);
   else sources.set(id, entry);
 }
 
+/** Whether the entry of a source that only a pattern found may be kept, given `MAX_ENTRIES_BY_PATTERN`. */
 function hasRoom(state: WorkloadState, before: SourceEntry | undefined, entry: SourceEntry): boolean {
   const others = state.sources.size - (before ? 1 : 0);
   if (others < MAX_ENTRIES_BY_PATTERN) return true;
   if (!entry.pending || before) return entry.pending !== undefined;
-  // With no entry to say so, a change from before our last roll would be owed again at the next scan.
-  return entry.pending.last.at >= (state.roll?.at ?? 0) && pendingChanges(state).length < MAX_DEBTS_PAST_LIMIT;
+  // Skip a change from before the last roll. No entry shows that it was delivered, so each scan would find it again.
+  return entry.pending.last.at >= (state.roll?.at ?? 0) && pendingChanges(state).length < MAX_PENDING_PAST_LIMIT;
 }
 
-/** Brings every entry up to date. `scan` also tries the workload's patterns on every source of its namespace. */
+/** Updates all of a workload's entries. With `scan`, also tries its patterns on every source of its namespace. */
 export function syncSources(state: WorkloadState, baseline: Version, view: ClusterView, scan: boolean): void {
   const { workload, sources } = state;
   const { namespace } = workload;
@@ -110,25 +115,27 @@ export function syncSources(state: WorkloadState, baseline: Version, view: Clust
       workload.followRules?.[kind].patterns.reduce((sum, pattern) => sum + expandedLength(pattern), 0),
     ]),
   );
-  let [effort, debtsPastLimit] = [0, 0];
+  let [effort, pendingPastLimit] = [0, 0];
   for (const [id, ref] of candidates) {
     effort += (lengths.get(ref.kind) ?? 0) * ref.name.length;
     const isTried = effort <= MAX_PATTERN_EFFORT ||
-      (sources.get(id)?.pending && debtsPastLimit++ < MAX_DEBTS_PAST_LIMIT);
+      (sources.get(id)?.pending && pendingPastLimit++ < MAX_PENDING_PAST_LIMIT);
     syncSource(state, ref, baseline, view, policy, !isTried);
   }
   if (effort > MAX_PATTERN_EFFORT) state.hasUntriedSources = true;
   else if (scan) state.hasUntriedSources = false;
 }
 
-/** A debt, with all that it takes to settle it and to tell of it. */
+/** A pending change, together with what a roll needs to deliver it and to report it. */
 export interface Change {
   readonly id: SourceId;
   readonly pending: PendingChange;
   readonly cause: Cause;
+  /** The index of the container that gets the marker. */
   readonly container: number;
+  /** The entry before the roll: what the running pods got. */
   readonly got: SourceEntry;
-  /** The entry once pods have started anew. */
+  /** The entry after the roll: what new pods get. */
   readonly current: SourceEntry;
 }
 
@@ -154,7 +161,7 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
   });
 }
 
-/** Takes these changes as delivered. What has changed again since they were drawn up is owed anew. */
+/** Marks these changes as delivered. A source that has changed again since `changesOf` becomes stale again. */
 export function markDelivered(state: WorkloadState, changes: readonly Change[], view: ClusterView): void {
   for (const { id, current, cause } of changes) {
     if (!state.sources.has(id)) continue;
@@ -164,12 +171,13 @@ export function markDelivered(state: WorkloadState, changes: readonly Change[], 
   if (pendingChanges(state).length === 0) state.notice = undefined;
 }
 
-/** A leader that has been alive this long after a change has acted on it. */
+/** A standby assumes that a leader which is still alive this long after a change has rolled for it. */
 const LEADER_HAS_ACTED_MS = 30_000;
 
 /**
- * For a standby whose leader is alive. A roll that leaves no record, and perhaps no marker, cannot be seen from here,
- * and would be repeated at the next failover however much later. Says whether that settled anything.
+ * Called on a standby while the leader is alive. If the workload's record is not stored, the standby may see no trace
+ * of the leader's roll, and would repeat it at the next failover. So it marks changes as delivered once they are old
+ * enough. Returns true if it marked any.
  */
 export function presumeDelivered(state: WorkloadState, view: ClusterView): boolean {
   const policy = view.policyOf(state.workload);

@@ -1,4 +1,7 @@
-/** A SecretProviderClass has no data of its own. It is known by the versions that each pod's status reports. */
+/**
+ * Detects rotations of a SecretProviderClass. A class holds no data, so its digest is made from the object versions
+ * that the Secrets Store CSI driver reports for each pod in a SecretProviderClassPodStatus.
+ */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
@@ -8,26 +11,28 @@ import { changedKeys, type PackedKeys, packKeys } from "../hash/keys.ts";
 import { type Arrival, changePointOf, withChangedKeys } from "./history.ts";
 import { NO_SOURCE_ANNOTATIONS, type Source } from "./source.ts";
 
+/** A SecretProviderClassPodStatus, trimmed: which versions of a class's objects one pod has mounted. */
 export interface PodStatus {
   readonly namespace: string;
   readonly name: string;
   readonly className: string;
-  /** Tells one pod from the next of the same name, whose status is written over the old one. */
+  /** Identifies the pod by uid. A new pod of the same name overwrites the old pod's status, which is no rotation. */
   readonly pod: string;
   readonly version: Version;
   readonly keys: PackedKeys;
   readonly digest: string;
 }
 
+/** A SecretProviderClass as a source, with what it takes to tell a rotation from a pod that is catching up. */
 export interface ProviderClass {
   readonly source: Source;
-  /** What pods have rotated to or from lately, oldest first. */
+  /** The digests that pods have recently rotated from or to, oldest first. */
   readonly recent: readonly string[];
 }
 
 const MAX_RECENT = 16;
 
-/** None until the driver has said which class it mounted, and what. */
+/** Undefined until the driver has reported the pod's class and at least one mounted object. */
 export function readPodStatus(object: KubeObject): PodStatus | undefined {
   const { namespace = "", name, uid, resourceVersion: version, ownerReferences } = object.metadata;
   const className = textAt(object, "status", "secretProviderClassName");
@@ -38,12 +43,18 @@ export function readPodStatus(object: KubeObject): PodStatus | undefined {
   return { namespace, name, className, pod, version, keys, digest: digestOf(namespace, className, keys) };
 }
 
-/** A roll may remove the one pod that has reported the last rotation. Those that have not spoken since do not undo it. */
+/**
+ * True if every status is older than the last rotation. A roll may delete the only pod that has reported that rotation,
+ * and the old statuses of the other pods must not undo it.
+ */
 function areAllBehind(statuses: readonly PodStatus[], { source, recent }: ProviderClass): boolean {
   return recent.at(-1) === source.digest && statuses.every(({ version }) => isNewer(source.dataVersion, version));
 }
 
-/** The class once its pods report `statuses`. New pods, and pods that go, never make a change. */
+/**
+ * The class, given the statuses of all pods that mount it. Its digest may change here but its history never does,
+ * because a pod that starts or ends is no rotation. Undefined if no pod mounts the class.
+ */
 export function withStatuses(
   before: ProviderClass | undefined,
   statuses: readonly PodStatus[],
@@ -77,7 +88,7 @@ export function withStatuses(
   return { source, recent: before?.recent ?? [] };
 }
 
-/** The class after one pod's status went from `from` to `to`. None unless that pod is the first with the news. */
+/** The class after a pod's status changed. Undefined unless that pod is the first to report a rotation. */
 export function rotate(
   before: ProviderClass,
   from: PodStatus,
@@ -86,7 +97,7 @@ export function rotate(
 ): ProviderClass | undefined {
   if (from.pod !== to.pod || from.className !== to.className || from.digest === to.digest) return undefined;
   const { source, recent } = before;
-  // A pod that is behind passes through versions that we have had. One that was current and goes back to one is news.
+  // A pod that is catching up passes through recent digests. Only an up-to-date pod that returns to one has rotated.
   if (recent.includes(to.digest) && from.digest !== source.digest) return undefined;
   const { digest, keys, version } = to;
   const history = withChangedKeys(

@@ -1,10 +1,14 @@
-/** When a source was seen to change. It lets any entry of any age be judged by its version alone. */
+/**
+ * Keeps a source's history: when each key last changed, and when the source was created and deleted. Comparing an
+ * entry's resourceVersion with the history shows what has happened since, however old the entry is.
+ */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
 import { detach } from "../base/memory.ts";
 import { changedKeys } from "../hash/keys.ts";
 import type { ChangePoint, History, Source } from "./source.ts";
 
+/** How and when this process received a version of a source. `at` is in Unix milliseconds. */
 export interface Arrival {
   readonly by: "watch" | "list";
   readonly sequence: number;
@@ -14,12 +18,13 @@ export interface Arrival {
 export const MAX_REMEMBERED_KEYS = 1000;
 const NO_HISTORY: History = { keys: new Map() };
 
-/** The moment of a change that was still to come at version `after`, and had happened by `version`. */
+/** The point of a change that happened after resourceVersion `after`, and no later than `version`. */
 export function changePointOf(after: Version, version: Version, { by, sequence, at }: Arrival): ChangePoint {
   const earliest = by === "list" && isNewer(version, after) ? String(BigInt(after) + 1n) : version;
   return { earliest, latest: version, sequence, at };
 }
 
+/** Adds changed keys to a history. Past `MAX_REMEMBERED_KEYS`, `anyKey` stands for the keys that are dropped. */
 export function withChangedKeys(history = NO_HISTORY, changed: readonly string[], point: ChangePoint): History {
   if (changed.length === 0) return history;
   const latest = changed.slice(0, MAX_REMEMBERED_KEYS).map((key) => [detach(key), point] as const);
@@ -29,7 +34,10 @@ export function withChangedKeys(history = NO_HISTORY, changed: readonly string[]
   return { ...history, keys: new Map(latest), anyKey: forgotten };
 }
 
-/** `next`, as the state that follows `previous`. `feedVersion` is as far as the feed had come before. */
+/**
+ * The source to cache when `next` arrives, with the history carried over from `previous` and extended. `feedVersion` is
+ * the resourceVersion that the feed had reached before `next`.
+ */
 export function applyUpdate(
   previous: Source | undefined,
   next: Source,
@@ -39,13 +47,13 @@ export function applyUpdate(
   const point = changePointOf(previous?.version ?? feedVersion, next.version, arrival);
   if (!previous) return { ...next, history: { ...NO_HISTORY, appeared: point } };
 
-  const rewound = isNewer(previous.version, next.version);
+  const wasRestored = isNewer(previous.version, next.version);
   const replaced = previous.deleted || previous.uid !== next.uid;
-  if (!rewound && !replaced && previous.digest === next.digest) {
+  if (!wasRestored && !replaced && previous.digest === next.digest) {
     return { ...previous, version: next.version, sourceAnnotations: next.sourceAnnotations };
   }
-  // After a restore of etcd, the versions that we remember will be given out again.
-  const past = rewound ? undefined : previous.history;
+  // A lower resourceVersion means that etcd was restored. It will reuse the history's versions, so drop the history.
+  const past = wasRestored ? undefined : previous.history;
   const history = withChangedKeys(past, changedKeys(previous.keys, next.keys), point);
   if (!replaced) return { ...next, history };
   return {
@@ -54,6 +62,7 @@ export function applyUpdate(
   };
 }
 
+/** The source to cache once it is deleted. It keeps its digests, to be compared if it is re-created. */
 export function applyDelete(previous: Source, version: Version, arrival: Arrival): Source {
   const past = isNewer(previous.version, version) ? undefined : previous.history;
   const history = { ...NO_HISTORY, ...past, vanished: changePointOf(previous.version, version, arrival) };
@@ -64,6 +73,7 @@ export function later(a: ChangePoint | undefined, b: ChangePoint | undefined): C
   return a && b ? (b.sequence > a.sequence ? b : a) : a ?? b;
 }
 
+/** The latest change to any key that counts. */
 export function lastChange(history: History | undefined, counts: (key: string) => boolean): ChangePoint | undefined {
   let last = history?.anyKey;
   for (const [key, point] of history?.keys ?? []) if (counts(key)) last = later(last, point);

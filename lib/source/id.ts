@@ -1,7 +1,8 @@
-/** A source as a workload's record names it: `cm/name`, or `cm/namespace/name` from another namespace. */
+/** The ids under which a workload's record names its sources. */
 
 import { SOURCE_KINDS, type SourceKind, type SourceRef } from "./source.ts";
 
+/** Such as `cm/name`, or `cm/namespace/name` for a source outside the workload's namespace. */
 export type SourceId = string;
 
 const PREFIXES: Readonly<Record<SourceKind, string>> = {
@@ -10,14 +11,15 @@ const PREFIXES: Readonly<Record<SourceKind, string>> = {
   SecretProviderClass: "spc",
 };
 
-/** Without `home`, the id is the same from everywhere. */
-export function sourceId({ kind, namespace, name }: SourceRef, home?: string): SourceId {
-  return (namespace === home ? [PREFIXES[kind], name] : [PREFIXES[kind], namespace, name]).join("/");
+/** Leaves out the namespace if it is `workloadNamespace`. Without that argument, the id is unique in the cluster. */
+export function sourceId({ kind, namespace, name }: SourceRef, workloadNamespace?: string): SourceId {
+  return (namespace === workloadNamespace ? [PREFIXES[kind], name] : [PREFIXES[kind], namespace, name]).join("/");
 }
 
-export function sourceRef(id: SourceId, home: string): SourceRef | undefined {
+/** The reverse of `sourceId`. Undefined for an id that `sourceId` would not have written. */
+export function sourceRef(id: SourceId, workloadNamespace: string): SourceRef | undefined {
   const [prefix, first, second, ...rest] = id.split("/");
   const kind = SOURCE_KINDS.find((kind) => PREFIXES[kind] === prefix);
-  if (!kind || !first || second === "" || rest.length > 0 || (second && first === home)) return undefined;
-  return second ? { kind, namespace: first, name: second } : { kind, namespace: home, name: first };
+  if (!kind || !first || second === "" || rest.length > 0 || (second && first === workloadNamespace)) return undefined;
+  return second ? { kind, namespace: first, name: second } : { kind, namespace: workloadNamespace, name: first };
 }

@@ -1,4 +1,4 @@
-/** A ConfigMap, Secret or SecretProviderClass, reduced to digests. No value outlives `readSource`. */
+/** What reroll keeps of a ConfigMap, Secret or SecretProviderClass. `readSource` hashes the values and drops them. */
 
 import type { Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
@@ -29,28 +29,76 @@ export interface SourceAnnotations {
 
 export const NO_SOURCE_ANNOTATIONS: SourceAnnotations = { ignore: false, match: false, allowedNamespaces: [] };
 
-/** What the pods that mount a SecretProviderClass report, as digests. */
+/** The digests that the pods which mount a SecretProviderClass report. */
 export interface Mounts {
+  /** Each digest that at least one pod reports now. */
   readonly held: ReadonlySet<string>;
-  /** The same at the first list, which is all that tells of rotations before it. */
+  /** The digests and resourceVersion of the first list: the only evidence of rotations while reroll was down. */
   readonly atStart?: { readonly held: ReadonlySet<string>; readonly version: Version };
 }
 
+/** When a source changed: by resourceVersion, by sequence number, and by reroll's clock in Unix milliseconds. */
+export interface ChangePoint {
+  /**
+   * Bounds on the resourceVersion of the change. They are equal for a watch event. A list gives only a range, because a
+   * later edit of labels also raises the object's resourceVersion.
+   */
+  readonly earliest: Version;
+  readonly latest: Version;
+  readonly sequence: number;
+  readonly at: number;
+}
+
+/** The changes of one source that this process has seen. */
+export interface History {
+  /** The latest change of each key. */
+  readonly keys: ReadonlyMap<string, ChangePoint>;
+  /** Counts as a change of every key. Set once too many keys have changed to remember each by name. */
+  readonly anyKey?: ChangePoint | undefined;
+  /** The latest creation. */
+  readonly appeared?: ChangePoint;
+  /** The latest deletion. */
+  readonly vanished?: ChangePoint;
+}
+
+/** A ConfigMap, Secret or SecretProviderClass, reduced to digests and the history of its changes. */
 export interface Source extends SourceRef {
   readonly uid: string;
   readonly version: Version;
   readonly sourceAnnotations: SourceAnnotations;
-  /** Unsalted, like `keys`: it leaves the process only through `publishable`. */
+  /** The digest of all data. Like `keys` it is unsalted, so it may leave the process only through `publishable`. */
   readonly digest: string;
   readonly keys: PackedKeys;
-  /** The version by which the source came, went or got this data. Labels and annotations do not move it. */
+  /** The resourceVersion at which reroll first saw this data, or the deletion. Edits of metadata do not move it. */
   readonly dataVersion: Version;
-  /** When that state arrived, in the order of all arrivals. */
+  /** The sequence number at which this process received `dataVersion`. */
   readonly dataSequence: number;
-  /** A deleted source is remembered for a while, for workloads whose own event is late. */
+  /** A deleted source stays cached for a while, because a workload's watch event may arrive after the deletion's. */
   readonly deleted: boolean;
+  /** Undefined until this process sees the source being created, changed or deleted. */
   readonly history: History | undefined;
+  /** Set only for a SecretProviderClass. */
   readonly mounts?: Mounts;
+}
+
+/** The cache's answer about one source, present or absent. A source that cannot be listed has no such answer. */
+export interface CachedSource {
+  /** Undefined, or marked `deleted`, if the source does not exist. */
+  readonly source: Source | undefined;
+  /** The resourceVersion that the source's feed has reached. */
+  readonly feedVersion: Version;
+  /** The sequence number of the feed's latest list. */
+  readonly feedSequence: number;
+}
+
+/** A source's change as Events, logs and alerts report it. It names keys, and never holds a value. */
+export interface Cause {
+  readonly kind: SourceKind;
+  readonly namespace: string;
+  readonly name: string;
+  readonly what: "changed" | "created" | "deleted";
+  /** The keys that changed, possibly thousands. Empty if this process did not see the change happen. */
+  readonly keys: readonly string[];
 }
 
 export function readSourceAnnotations(object: KubeObject, names: AnnotationNames): SourceAnnotations {
@@ -73,7 +121,7 @@ export function readSource(
   sequence: number,
 ): Source {
   const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
-  // Base64 is hashed as it is: the server always writes the same bytes the same way.
+  // Base64 values need no decoding: the API server always encodes the same bytes in the same way.
   const keys = packKeys([
     ...textsAt(object, "data"),
     ...textsAt(object, "binaryData").map(([key, value]) => [key, "binary", value] as const),
@@ -94,42 +142,10 @@ export function readSource(
   };
 }
 
-/** A Secret's digests are salted with its uid, so that reading a workload is not enough to test a guess. */
+/**
+ * The form of a digest that may be stored or sent. A Secret's is salted with its uid, so that someone who can only read
+ * the workload cannot test guesses at the Secret's data.
+ */
 export function publishable(source: Source, digest: string): string {
   return source.kind === "Secret" ? digestOf(source.uid, digest) : digest;
-}
-
-/** A source's change, as far as it may be told: never a value. */
-export interface Cause {
-  readonly kind: SourceKind;
-  readonly namespace: string;
-  readonly name: string;
-  readonly what: "changed" | "created" | "deleted";
-  /** Empty where the change was not seen live. May hold thousands. */
-  readonly keys: readonly string[];
-}
-
-/** What the cache can say of a source. There is no sight of one that cannot be listed. */
-export interface CachedSource {
-  /** Missing or `deleted` where the source is absent. */
-  readonly source: Source | undefined;
-  /** How far the source's feed has come, and when it got there. */
-  readonly feedVersion: Version;
-  readonly feedSequence: number;
-}
-
-export interface ChangePoint {
-  /** A watch gives the version of a change. A list only gives bounds: later writes to labels raise it too. */
-  readonly earliest: Version;
-  readonly latest: Version;
-  readonly sequence: number;
-  readonly at: number;
-}
-
-export interface History {
-  readonly keys: ReadonlyMap<string, ChangePoint>;
-  /** Stands for every key, once a source has gone through too many to remember each. */
-  readonly anyKey?: ChangePoint | undefined;
-  readonly appeared?: ChangePoint;
-  readonly vanished?: ChangePoint;
 }

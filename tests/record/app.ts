@@ -31,8 +31,8 @@ export class App {
     return recordText(this.state, this.model.policyOf(this.state.workload));
   }
 
-  /** Such as `cm/settings changed`. */
-  get owes(): string[] {
+  /** The pending changes, such as `cm/settings changed`. */
+  get pending(): string[] {
     this.#sync();
     return pendingChanges(this.state)
       .map(([id, { what, awaitsReturn }]) => `${id} ${awaitsReturn ? "awaited" : what}`);
@@ -63,7 +63,7 @@ export class App {
     observe(state, this.#state(model.nextVersion()), { by: "watch" }, model, () => commit(state, roll, model));
   }
 
-  /** This workload with `record` stored on it, as a new process meets it. */
+  /** This workload with `record` stored on it, as a restarted reroll first sees it. */
   afterRestart(record: string | undefined, settings?: Parameters<Model["restarted"]>[0]): App {
     return new App(this.model.restarted(settings), { ...this.#manifest, annotations: this.#annotationsWith(record) });
   }

@@ -18,31 +18,31 @@ function following(list: string, sources: number, stem = "source") {
     const baseline = model.getSource({ kind: "ConfigMap", namespace: "shop", name })!.source!.version;
     syncSource(state, model.write("ConfigMap", name, { key: model.nextVersion() }), baseline, model);
   };
-  const owed = () => pendingChanges(state).map(([id]) => id);
-  return { model, names, state, start, change, owed };
+  const pending = () => pendingChanges(state).map(([id]) => id);
+  return { model, names, state, start, change, pending };
 }
 
-Deno.test("patterns keep 1000 entries, and a change to any other source is still owed, once", () => {
-  const { model, names, state, start, change, owed } = following("*", 1200);
+Deno.test("patterns keep 1000 entries, and a change to any other source is still rolled, once", () => {
+  const { model, names, state, start, change, pending } = following("*", 1200);
   assert.equal(state.sources.size, 1000);
   change("source-1199");
   syncSources(state, start, model, true);
-  assert.deepEqual(owed(), ["cm/source-1199"]);
+  assert.deepEqual(pending(), ["cm/source-1199"]);
 
   names.slice(1000).forEach(change);
-  assert.equal(owed().length, 64);
+  assert.equal(pending().length, 64);
   commit(state, planRoll(state, changesOf(state, model), undefined, model.now() + 1), model);
   syncSources(state, start, model, true);
-  assert.deepEqual([owed(), state.sources.size], [[], 1000]);
+  assert.deepEqual([pending(), state.sources.size], [[], 1000]);
 });
 
 Deno.test("costly patterns are tried on only some sources, say so, and still catch each change as it happens", () => {
-  const { model, names, state, start, change, owed } = following("x{1000}.*,a.*,named", 150, "a".repeat(240));
+  const { model, names, state, start, change, pending } = following("x{1000}.*,a.*,named", 150, "a".repeat(240));
   assert.ok(state.hasUntriedSources);
   assert.ok(state.sources.has("cm/named") && !state.sources.has(`cm/${names.at(-1)}`));
   change(names.at(-1)!);
   syncSources(state, start, model, true);
-  assert.deepEqual(owed(), [`cm/${names.at(-1)}`]);
+  assert.deepEqual(pending(), [`cm/${names.at(-1)}`]);
 });
 
 Deno.test("usual patterns are tried on every source of a large namespace", () => {
@@ -66,7 +66,7 @@ Deno.test("a record with more than 200 sources, or 5000 pods from one second, is
   ]);
 });
 
-Deno.test("too many changed keys are told of only where they alone are the reason to roll", () => {
+Deno.test("too many changed keys are reported only where they alone are the reason to roll", () => {
   const toldAfter = (keys: number, key: string) => {
     const model = new Model({ compare: "consumed" });
     const { version } = model.listed("ConfigMap", "settings", { key: "A" });
@@ -79,7 +79,7 @@ Deno.test("too many changed keys are told of only where they alone are the reaso
   assert.deepEqual([toldAfter(1000, "A"), toldAfter(1001, "A"), toldAfter(1001, "B")], [[0, 0], [1, 1], [1, 0]]);
 });
 
-Deno.test("too many mounts are told of only where keys are told apart", () => {
+Deno.test("too many mounts are reported only where keys are told apart", () => {
   const toldWith = (mounts: number, compare: "whole" | "consumed") => {
     const model = new Model({ compare });
     const workload = deployment({
@@ -92,14 +92,14 @@ Deno.test("too many mounts are told of only where keys are told apart", () => {
   assert.deepEqual([toldWith(100, "consumed"), toldWith(101, "consumed"), toldWith(101, "whole")], [0, 1, 0]);
 });
 
-Deno.test("the eighth template that is replaced before any rollout finishes is told of", () => {
+Deno.test("the eighth template that is replaced before any rollout finishes is reported", () => {
   const model = new Model();
   const release = (generation: number) =>
     deployment({ annotations: AUTO, container: { image: `app:${generation}` }, metadata: { generation } });
   const [state] = initState(release(1), "1", 0, model);
-  const told = Array.from({ length: 9 }, (_, at) => {
+  const warningCounts = Array.from({ length: 9 }, (_, at) => {
     observe(state, release(at + 2), { by: "watch" }, model);
     return [...limitsPassed(state, model)].length;
   });
-  assert.deepEqual(told, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
+  assert.deepEqual(warningCounts, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
 });

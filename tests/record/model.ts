@@ -1,4 +1,4 @@
-/** API objects written by hand, and the caches' side of `World`, for tests of the modules without I/O. */
+/** Builders of API objects, and a `ClusterView` without I/O. */
 
 import type { KubeObject } from "../../lib/api/types.ts";
 import { policyOf } from "../../lib/match/policy.ts";
@@ -29,7 +29,7 @@ export function apiObject(metadata: object, rest: object = {}): KubeObject {
 export interface Manifest {
   annotations?: Texts;
   templateAnnotations?: Texts;
-  /** Laid over the one container, which by default reads the ConfigMap `settings` and the Secret `token`. */
+  /** Merged into the only container, which by default reads the ConfigMap `settings` and the Secret `token`. */
   container?: object;
   podSpec?: object;
   metadata?: object;
@@ -55,7 +55,7 @@ export class Model implements ClusterView {
   readonly settings: Settings;
   leading = true;
   listable = true;
-  /** Where the sources' feed stands, while it lags. */
+  /** The resourceVersion that the sources' feed has reached, if it lags. */
   feedVersion: string | undefined;
   #version = 100;
   #sequence = 0;
@@ -73,7 +73,7 @@ export class Model implements ClusterView {
     return ++this.#sequence;
   }
 
-  /** As found by the first list: nothing is known of its past. */
+  /** Adds a source as the first list finds it, without a history. */
   listed(kind: DataKind, name: string, data: Texts, metadata: object = {}): Source {
     return this.#keep(this.#read(kind, name, data, metadata));
   }

@@ -12,7 +12,7 @@ function staleApp(manifest: Manifest = { status: FINISHED }): App {
   return app;
 }
 
-Deno.test("a newly followed source is adopted, and owed for what changed after the workload's write", () => {
+Deno.test("a newly followed source is adopted, and stale for what changed after the workload's write", () => {
   const annotations = { ...AUTO, "configmap.reloader.stakater.com/reload": "extra" };
   const model = stocked();
   const [early, late] = [new App(model), new App(model)];
@@ -21,19 +21,19 @@ Deno.test("a newly followed source is adopted, and owed for what changed after t
   model.write("ConfigMap", "extra", { key: "B" });
   early.edit({ annotations }, { by: "watch" }, before);
   late.edit({ annotations });
-  assert.deepEqual([early.owes, late.owes], [["cm/extra changed"], []]);
+  assert.deepEqual([early.pending, late.pending], [["cm/extra changed"], []]);
 });
 
-Deno.test("a workload that stops following owes nothing, and keeps no record", () => {
+Deno.test("a workload that stops following has no pending change, and keeps no record", () => {
   const app = staleApp();
   app.edit({ annotations: { "reroll.dev/seen": app.record! } });
-  assert.deepEqual([app.owes, app.record], [[], undefined]);
+  assert.deepEqual([app.pending, app.record], [[], undefined]);
 });
 
 Deno.test("another writer's rollout after the change delivers it", () => {
   const app = staleApp();
   assert.deepEqual(app.edit(RELEASE), ["superseded"]);
-  assert.deepEqual([app.owes, app.afterRestart(app.record).owes], [[], []]);
+  assert.deepEqual([app.pending, app.afterRestart(app.record).pending], [[], []]);
 });
 
 Deno.test("a rollout that was written before the change does not, however late its event", () => {
@@ -41,7 +41,7 @@ Deno.test("a rollout that was written before the change does not, however late i
   const before = app.model.nextVersion();
   app.model.write("ConfigMap", "settings", { key: "B" });
   app.edit(RELEASE, { by: "watch" }, before);
-  assert.deepEqual(app.owes, CHANGED);
+  assert.deepEqual(app.pending, CHANGED);
 });
 
 Deno.test("nor does a write that may leave old pods", () => {
@@ -55,7 +55,7 @@ Deno.test("nor does a write that may leave old pods", () => {
   for (const [name, [before, write]] of Object.entries(cases)) {
     const app = staleApp(before);
     app.edit(write);
-    assert.deepEqual(app.owes, CHANGED, name);
+    assert.deepEqual(app.pending, CHANGED, name);
   }
 });
 
@@ -64,23 +64,23 @@ Deno.test("a listed rollout counts only if a read after the change still had the
   const [unproven, proven] = [staleApp(), staleApp()];
   proven.edit({}, read(proven));
   for (const app of [unproven, proven]) app.edit(RELEASE, read(app));
-  assert.deepEqual([unproven.owes, proven.owes], [CHANGED, []]);
+  assert.deepEqual([unproven.pending, proven.pending], [CHANGED, []]);
 });
 
-Deno.test("a change is owed again if the rollout that delivered it is taken back half-way", () => {
+Deno.test("a change is pending again if the rollout that delivered it is taken back half-way", () => {
   const [halfWay, finished] = [staleApp(), staleApp()];
   for (const app of [halfWay, finished]) app.edit(RELEASE);
   finished.edit({ status: FINISHED });
   for (const app of [halfWay, finished]) app.edit(ORIGINAL);
-  assert.deepEqual([halfWay.owes, finished.owes], [CHANGED, []]);
+  assert.deepEqual([halfWay.pending, finished.pending], [CHANGED, []]);
 });
 
-Deno.test("a roll that is taken back half-way is not owed again, and stays reverted until the next rollout", () => {
+Deno.test("a roll that is taken back half-way is not repeated, and stays reverted until the next rollout", () => {
   const app = staleApp();
   app.roll();
   assert.deepEqual(app.edit(ORIGINAL).slice(0, 1), ["reverted"]);
   const restarted = app.afterRestart(app.record);
-  assert.deepEqual([app.owes, restarted.owes, restarted.state.reverted], [[], [], true]);
+  assert.deepEqual([app.pending, restarted.pending, restarted.state.reverted], [[], [], true]);
   app.edit(RELEASE);
   assert.equal(app.state.reverted, false);
 });
@@ -90,7 +90,7 @@ Deno.test("losing the marker after the rollout, or with a new release, is no rev
   for (const app of [finished, released]) app.roll();
   finished.edit({ status: FINISHED });
   assert.deepEqual([finished.edit(ORIGINAL), released.edit(RELEASE)], [[], []]);
-  assert.deepEqual([finished.owes, released.owes], [[], []]);
+  assert.deepEqual([finished.pending, released.pending], [[], []]);
 });
 
 Deno.test("memory outranks a record that is stripped, or put back to an old one", () => {
@@ -101,19 +101,19 @@ Deno.test("memory outranks a record that is stripped, or put back to an old one"
   const current = app.record;
   for (const annotations of [{ ...AUTO, "reroll.dev/seen": old }, AUTO]) {
     assert.deepEqual(app.edit({ annotations }), ["recordAltered"]);
-    assert.deepEqual([app.owes, app.record], [[], current]);
+    assert.deepEqual([app.pending, app.record], [[], current]);
   }
 });
 
-Deno.test("a standby owes a change that it saw until the leader's record shows the roll", () => {
+Deno.test("a standby keeps a change that it saw pending until the leader's record shows the roll", () => {
   const leader = new App(stocked());
   const standby = new App(stocked());
   standby.model.leading = false;
   for (const { model } of [leader, standby]) model.write("ConfigMap", "settings", { key: "B" });
-  assert.deepEqual(standby.owes, CHANGED);
+  assert.deepEqual(standby.pending, CHANGED);
   leader.roll();
   standby.edit({ annotations: { ...AUTO, "reroll.dev/seen": leader.record! } });
-  assert.deepEqual(standby.owes, []);
+  assert.deepEqual(standby.pending, []);
 });
 
 Deno.test("the record stays in memory under state: memory, past 200 sources and beside a newer one", () => {
@@ -131,6 +131,6 @@ Deno.test("the record stays in memory under state: memory, past 200 sources and 
     ] as const
   ) {
     const app = staleApp({ annotations });
-    assert.deepEqual([app.owes, app.record], [CHANGED, stored]);
+    assert.deepEqual([app.pending, app.record], [CHANGED, stored]);
   }
 });

@@ -1,6 +1,6 @@
 /**
  * `version_1.json` holds a Deployment that release 0.1.0 rolled, and its sources, as an API server returned them.
- * Never edit it: clusters hold such records, and a release that fails here restarts their workloads when it is installed.
+ * Never edit it: clusters hold such records, and a release that fails here would restart their workloads.
  */
 
 import assert from "node:assert/strict";
@@ -21,7 +21,7 @@ function start(configMap: KubeObject, secret: KubeObject, annotations: Record<st
     settings,
     leading: true,
     now: () => Date.UTC(2100, 0, 1),
-    cached: ({ name }) => ({
+    getSource: ({ name }) => ({
       source: sources.find((source) => source.name === name),
       feedVersion: "999",
       feedSequence: 0,
@@ -33,10 +33,10 @@ function start(configMap: KubeObject, secret: KubeObject, annotations: Record<st
   const deployment = structuredClone(frozen.deployment);
   Object.assign(deployment.metadata.annotations, annotations);
   const [state, externalChanges] = initState(readWorkload(KINDS.Deployment, deployment, settings), "0", 0, view);
-  return { state, externalChanges, owed: pendingChanges(state).map(([id]) => id) };
+  return { state, externalChanges, pending: pendingChanges(state).map(([id]) => id) };
 }
 
-/** At a later version, where the marker in the template cannot vouch for the data in the digests' stead. */
+/** The source at a later resourceVersion. The marker then no longer matches, so only the digests can decide. */
 const later = <T extends KubeObject & { data: object }>(source: T, data = {}): T => ({
   ...source,
   metadata: { ...source.metadata, resourceVersion: "900" },
@@ -45,20 +45,20 @@ const later = <T extends KubeObject & { data: object }>(source: T, data = {}): T
 const { configMap, secret } = frozen;
 
 Deno.test("a version 1 record is read without a roll or a rewrite, and its rollout is recognised", () => {
-  const { state, externalChanges, owed } = start(later(configMap), later(secret));
-  assert.deepEqual([state.annotation, externalChanges, owed, state.rolling], ["readable", [], [], true]);
+  const { state, externalChanges, pending } = start(later(configMap), later(secret));
+  assert.deepEqual([state.annotation, externalChanges, pending, state.rolling], ["readable", [], [], true]);
   assert.equal(recordText(state, settings), frozen.deployment.metadata.annotations["reroll.dev/seen"]);
 });
 
 Deno.test("a version 1 record's digests hold, of the chosen keys and of whole sources", () => {
-  assert.deepEqual(start(later(configMap, { noise: "2" }), later(secret, { unread: "Mg==" })).owed, []);
+  assert.deepEqual(start(later(configMap, { noise: "2" }), later(secret, { unread: "Mg==" })).pending, []);
   const whole = { "reroll.dev/compare": "whole", "reroll.dev/ignore-keys": "other/noise" };
-  assert.deepEqual(start(later(configMap), later(secret), whole).owed, []);
+  assert.deepEqual(start(later(configMap), later(secret), whole).pending, []);
 });
 
 Deno.test("a version 1 record shows a change made since", () => {
-  const { owed } = start(later(configMap, { greeting: "hello" }), later(secret, { password: "Mg==" }));
-  assert.deepEqual(owed, ["cm/settings", "secret/token"]);
+  const { pending } = start(later(configMap, { greeting: "hello" }), later(secret, { password: "Mg==" }));
+  assert.deepEqual(pending, ["cm/settings", "secret/token"]);
 });
 
 Deno.test("version 1's other fields keep their meaning", () => {

@@ -44,7 +44,7 @@ Deno.test("a status's digest depends on every version, and not on their order", 
   assert.notEqual(digest(mounted("2", "1")), digest(status));
 });
 
-Deno.test("only the first pod to report a version is news, however far the others lag", () => {
+Deno.test("only the first pod to report a version is a rotation, however far the others lag", () => {
   const { report } = pods({ a: "1", b: "1" });
   assert.deepEqual([report("a", "2"), report("a", "3"), report("b", "2"), report("b", "3")], [
     true,
@@ -59,7 +59,7 @@ Deno.test("a new pod is no rotation, even under the name of the last", () => {
   assert.deepEqual([report("a", "2", "next pod"), report("b", "3"), report("b", "3")], [false, false, false]);
 });
 
-Deno.test("a current pod that goes back to earlier versions is news, once", () => {
+Deno.test("a current pod that goes back to earlier versions is a rotation, once", () => {
   const { report } = pods({ a: "1", b: "1" });
   assert.deepEqual([report("a", "2"), report("b", "2"), report("b", "1"), report("a", "1")], [
     true,
@@ -69,14 +69,14 @@ Deno.test("a current pod that goes back to earlier versions is news, once", () =
   ]);
 });
 
-Deno.test("a laggard is no news when the pod that was first has gone", () => {
+Deno.test("a laggard is no rotation when the pod that was first has gone", () => {
   const { report, remove } = pods({ a: "1", b: "1" });
   report("a", "2");
   remove("a");
   assert.equal(report("b", "2"), false);
 });
 
-Deno.test("once new pods have started on earlier versions, a return to the later ones is news", () => {
+Deno.test("once new pods have started on earlier versions, a return to the later ones is a rotation", () => {
   const { report, remove } = pods({ a: "1" });
   report("a", "2");
   report("b", "1");
@@ -84,7 +84,7 @@ Deno.test("once new pods have started on earlier versions, a return to the later
   assert.equal(report("b", "2"), true);
 });
 
-Deno.test("a rotation is news once, in whatever order pods follow it or are replaced", () => {
+Deno.test("a rotation counts once, in whatever order pods follow it or are replaced", () => {
   const steps = fc.array(fc.tuple(fc.constantFrom("a", "b", "c"), fc.boolean()));
   fc.assert(
     fc.property(steps, (steps) => {
