@@ -1,4 +1,4 @@
-/** From what is known of a workload to the one thing to do for it next. */
+/** Chooses the next action for one workload. `decide` is pure: the controller carries out the plan that it returns. */
 
 import { noticeOf, pendingChanges, recordText, type WorkloadState } from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
@@ -6,33 +6,34 @@ import { GATES, hold, unread } from "./gates.ts";
 import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
 import type { Rollout } from "./rollout.ts";
 
-/** A wait that ends within this time is not worth a write of its own: the roll will carry the record. */
+/** If a debounce ends within this time, the record is not saved first: the roll will write it anyway. */
 const BRIEF_WAIT_MS = 10_000;
 
 const UNVERIFIED: Wait = {
   reason: "unverified",
-  detail: "the record tells of a change that our watch has not brought yet",
+  detail: "the record names a version of a source that reroll's watch has not received yet",
 };
 
 function isDeferred({ deferred, now }: DecisionInput, action: Action): boolean {
   return (deferred[action]?.until ?? 0) > now;
 }
 
+/** "go" if the workload can roll now. Otherwise what delays its roll or eviction, or undefined if nothing does. */
 function whyRollWaits(input: DecisionInput): Wait | "go" | undefined {
   const { state, deferred } = input;
-  if (state.sources.values().some((known) => known.ahead)) return UNVERIFIED;
-  const pendingList = pendingChanges(state);
-  if (pendingList.length === 0) return state.eviction && hold(input);
+  if (state.sources.values().some((entry) => entry.ahead)) return UNVERIFIED;
+  const changes = pendingChanges(state);
+  if (changes.length === 0) return state.eviction && hold(input);
   for (const gate of GATES) {
-    const wait = gate(input, pendingList);
-    if (wait) return wait.reason === "notify" ? unread(input, pendingList) ?? wait : wait;
+    const wait = gate(input, changes);
+    if (wait) return wait.reason === "notify" ? unread(input, changes) ?? wait : wait;
   }
-  return unread(input, pendingList) ?? (isDeferred(input, "roll") ? deferred.roll : undefined) ?? "go";
+  return unread(input, changes) ?? (isDeferred(input, "roll") ? deferred.roll : undefined) ?? "go";
 }
 
 function isWorthSaving({ state, policy, now }: DecisionInput, wait: Wait | undefined): boolean {
   const isMomentary = wait?.reason === "unverified" || wait?.reason === "unread";
-  // Without a record, nothing but a save would let a change outlive a crash.
+  // A workload without a record is saved even then. After a crash it would be adopted, and the change would be lost.
   const rollIsNear = state.annotation === "readable" && wait?.reason === "debounce" &&
     (wait.until ?? Infinity) - now <= BRIEF_WAIT_MS;
   return !isMomentary && !rollIsNear && recordText(state, policy) !== state.workload.stored;
@@ -52,17 +53,17 @@ export function decide(input: DecisionInput): Plan {
     ["verify", wait === UNVERIFIED],
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
-    // Before any eviction, so that a restart takes up the same pods.
+    // Saving comes before evicting, so that a restarted reroll goes on with the same set of pods.
     ["save", isWorthSaving(input, wait)],
     ["evict", state.eviction !== undefined && !policy.hold],
   ];
-  const chores = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || action === "verify")).map((
+  const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || action === "verify")).map((
     [action],
   ) => action);
-  const times = [wait?.until, resumesAt, ...chores.map((action) => deferred[action]?.until)]
+  const times = [wait?.until, resumesAt, ...candidates.map((action) => deferred[action]?.until)]
     .filter((at): at is number => at !== undefined && at > now);
   return {
-    action: chores.find((action) => !isDeferred(input, action)) ?? "nothing",
+    action: candidates.find((action) => !isDeferred(input, action)) ?? "nothing",
     wait,
     wakeAt: times.length > 0 ? Math.min(...times) : undefined,
   };
@@ -70,7 +71,7 @@ export function decide(input: DecisionInput): Plan {
 
 export type StaleReason = WaitReason | "due" | "evicting" | "reverted" | "stale-pods";
 
-/** Why some of a workload's pods may be on old data. None where they are current, or are being replaced by a rollout. */
+/** Why some of a workload's pods may have old data. Undefined if they are current, or a rollout is replacing them. */
 export function staleReason(
   { eviction }: WorkloadState,
   { action, wait }: Plan,

@@ -1,4 +1,4 @@
-/** The reasons that a roll may have to wait, one function each. */
+/** The gates: one function for each reason that a roll may have to wait. */
 
 import { quote } from "../base/text.ts";
 import { formatDuration } from "../options/duration.ts";
@@ -7,18 +7,25 @@ import { streakSoFar } from "../record/roll.ts";
 import { RUN_SUSPENDED_ANNOTATION } from "../workload/workload.ts";
 import type { DecisionInput, Gate, Wait } from "./plan.ts";
 
+/** The quiet time demanded once a workload reaches `flap-limit`. It doubles with each further roll. */
 const FIRST_DAMPING_MS = 30_000;
 
-/** Without a watch, the workload may have stopped following the source, or been put on hold, since it was read. */
-export const unread: Gate = ({ polled, state }, pendingList) =>
-  polled && pendingList.some(([, { live, last }]) => live && last.sequence > state.readSequence)
+/**
+ * A workload that cannot be watched must be read again between a change and its roll. It may have stopped following the
+ * source, or been put on hold, since the last read.
+ */
+export const unread: Gate = ({ polled, state }, changes) =>
+  polled && changes.some(([, { live, last }]) => live && last.sequence > state.readSequence)
     ? { reason: "unread", detail: "the workload is being read again, as it cannot be watched" }
     : undefined;
 
-/** A source that pods can start without may never return, so it holds up no change of another. */
-const sourceAbsent: Gate = (_situation, pendingList) => {
-  const absent = pendingList.filter(([, pending]) => pending.awaitsReturn);
-  if (absent.length < pendingList.length && !absent.some(([, pending]) => pending.required)) return undefined;
+/**
+ * Waits for a source that changed and was then deleted. If pods can start without it, it does not delay the change of
+ * another source, because it may never be re-created.
+ */
+const sourceAbsent: Gate = (_input, changes) => {
+  const absent = changes.filter(([, pending]) => pending.awaitsReturn);
+  if (absent.length < changes.length && !absent.some(([, pending]) => pending.required)) return undefined;
   return {
     reason: "source-absent",
     detail: `${absent.map(([id]) => id).slice(0, 3).join(", ")} changed and was then deleted`,
@@ -30,9 +37,9 @@ const notifyOnly: Gate = ({ policy }) =>
     ? { reason: "notify", detail: "mode is notify: restart the workload to deliver the change" }
     : undefined;
 
-/** The one gate that also stops an eviction half-way. */
-export function hold({ policy: { hold, heldBy } }: DecisionInput): Wait | undefined {
-  return hold ? { reason: "hold", detail: heldBy ? `${heldBy} is malformed` : "hold is set" } : undefined;
+/** The only gate that also stops an eviction that has already begun. */
+export function hold({ policy: { heldBy } }: DecisionInput): Wait | undefined {
+  return heldBy === undefined ? undefined : { reason: "hold", detail: heldBy };
 }
 
 const suspended: Gate = ({ state: { workload: { cron } } }) =>
@@ -43,8 +50,8 @@ const suspended: Gate = ({ state: { workload: { cron } } }) =>
     }
     : undefined;
 
-const halted: Gate = ({ settings, rollouts }, pendingList) => {
-  for (const [id] of settings.haltOnFailure ? pendingList : []) {
+const halted: Gate = ({ settings, rollouts }, changes) => {
+  for (const [id] of settings.haltOnFailure ? changes : []) {
     const failed = rollouts.failureOf(id);
     if (failed) return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}` };
   }
@@ -59,14 +66,14 @@ const outsideWindow: Gate = ({ policy, now }) => {
   return { reason: "window", detail, until: window.opensAt };
 };
 
-/** Debouncing and damping are one wait for quiet, of whichever length is greater. */
-const debouncing: Gate = ({ state, policy, now }, pendingList) => {
+/** Waits until the sources have been quiet for the debounce or for the flap damping, whichever is longer. */
+const debouncing: Gate = ({ state, policy, now }, changes) => {
   const streak = streakSoFar(state);
   const excess = policy.flapLimit > 0 ? streak - policy.flapLimit : -1;
   const dampingMs = excess < 0 ? 0 : Math.min(FIRST_DAMPING_MS * 2 ** excess, policy.debounceMaxMs);
   const quietMs = Math.max(policy.debounceMs, dampingMs);
-  const firstAt = pendingList.reduce((at, [, pending]) => Math.min(at, pending.since), Infinity);
-  const lastAt = pendingList.reduce((at, [, pending]) => Math.max(at, pending.last.at), firstAt);
+  const firstAt = changes.reduce((at, [, pending]) => Math.min(at, pending.since), Infinity);
+  const lastAt = changes.reduce((at, [, pending]) => Math.max(at, pending.last.at), firstAt);
   const until = Math.min(lastAt + quietMs, firstAt + policy.debounceMaxMs);
   if (quietMs === 0 || until <= now) return undefined;
   const quiet = `its sources must be quiet for ${formatDuration(quietMs)}`;
@@ -78,15 +85,19 @@ const debouncing: Gate = ({ state, policy, now }, pendingList) => {
 const noSlot: Gate = ({ state, settings: { maxRollouts, maxRolloutsPerNamespace }, rollouts }) => {
   if (state.workload.kind.batch) return undefined;
   const isFull = (inProgress: number, cap: number) => cap > 0 && inProgress >= cap;
+  const limit = (cap: number) => `${cap} ${cap === 1 ? "rollout" : "rollouts"} at a time`;
   if (isFull(rollouts.inNamespace, maxRolloutsPerNamespace)) {
-    return { reason: "max-rollouts", detail: `the namespace is at its cap of ${maxRolloutsPerNamespace} rollouts` };
+    return {
+      reason: "max-rollouts",
+      detail: `the namespace is at its limit of ${limit(maxRolloutsPerNamespace)} (--max-rollouts-per-namespace)`,
+    };
   }
   return isFull(rollouts.inCluster, maxRollouts)
-    ? { reason: "max-rollouts", detail: `the cap of ${maxRollouts} rollouts is reached` }
+    ? { reason: "max-rollouts", detail: `reroll is at its limit of ${limit(maxRollouts)} (--max-rollouts)` }
     : undefined;
 };
 
-/** The first that applies gives the reason, so those that last longest and need a person come first. */
+/** The first gate that applies is the one reported, so those that last longest or need a person come first. */
 export const GATES: readonly Gate[] = [
   sourceAbsent,
   notifyOnly,

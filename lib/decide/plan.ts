@@ -1,4 +1,4 @@
-/** The question that `decide` is asked, and its answer. */
+/** The input and the output of `decide`. */
 
 import type { PolicyInForce } from "../match/policy.ts";
 import type { Settings } from "../options/settings.ts";
@@ -6,7 +6,7 @@ import type { PendingChange } from "../record/entry.ts";
 import type { WorkloadState } from "../record/state.ts";
 import type { SourceId } from "../source/id.ts";
 
-/** Each is a value of a metric's label, and part of the command line's JSON. */
+/** Why a roll waits. Users see these strings in a metric's label and in the commands' JSON, so they must not change. */
 export type WaitReason =
   | "unverified"
   | "unread"
@@ -22,21 +22,22 @@ export type WaitReason =
   | "max-rollouts"
   | "retry";
 
+/** Why a roll or an eviction cannot go ahead now. `detail` is shown to users. */
 export interface Wait {
   readonly reason: WaitReason;
   readonly detail: string;
-  /** None where only some other event can end it. */
+  /** When the wait ends, in Unix milliseconds. Undefined if time alone does not end it. */
   readonly until?: number | undefined;
 }
 
 export type Action =
   | "nothing"
   | "roll"
-  /** Write the record alone. */
+  /** Write the record without rolling. */
   | "save"
   /** Report a change under `mode: notify`. */
   | "notify"
-  /** Read the sources whose entries are ahead of our feed. */
+  /** Ask the API server about the sources whose entries are ahead of their feed. */
   | "verify"
   /** End a `pause-period`. */
   | "resume"
@@ -45,36 +46,38 @@ export type Action =
   /** Finish replacing the Job that this spare stands in for. */
   | "replace";
 
+/** What the controller should do next for one workload. */
 export interface Plan {
   readonly action: Action;
-  /** Why a roll that is owed, or an eviction that has begun, does not go on. */
+  /** Why a pending change is not rolled now, or why an eviction that has begun is stopped. */
   readonly wait?: Wait | undefined;
-  /** When to ask again even if nothing happens. */
+  /** When to call `decide` again, even if nothing changes. */
   readonly wakeAt?: number | undefined;
 }
 
-/** The other rollouts of the cluster, as far as they bear on this workload. */
+/** The rollouts that reroll started for other workloads, as far as they can delay this workload's roll. */
 export interface RolloutsInProgress {
   readonly inCluster: number;
   readonly inNamespace: number;
-  /** The workload whose rollout of this source's present data has failed. */
+  /** The kind and name of a workload in this namespace whose rollout of the source's current data has failed. */
   failureOf(source: SourceId): string | undefined;
 }
 
+/** Everything that `decide` reads, including the time. */
 export interface DecisionInput {
   readonly state: WorkloadState;
   readonly policy: PolicyInForce;
   readonly settings: Settings;
   readonly rollouts: RolloutsInProgress;
-  /** The workload's kind cannot be watched, so what is known of it is as old as the last read. */
+  /** True if the workload's kind cannot be watched, so that `state` is only as recent as the last read. */
   readonly polled: boolean;
   /** Actions that have just been tried, and when each may be tried again. */
   readonly deferred: Partial<Readonly<Record<Action, Wait & { readonly until: number }>>>;
   readonly now: number;
 }
 
-/** One reason that a roll may have to wait. `debts` is never empty. */
+/** Checks one reason for a roll to wait, and returns undefined if it does not apply. `changes` is never empty. */
 export type Gate = (
   input: DecisionInput,
-  pendingList: readonly (readonly [SourceId, PendingChange])[],
+  changes: readonly (readonly [SourceId, PendingChange])[],
 ) => Wait | undefined;

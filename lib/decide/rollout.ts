@@ -4,10 +4,10 @@ import type { RolloutLimits } from "../options/settings.ts";
 import type { WorkloadState } from "../record/state.ts";
 
 export type Rollout =
-  /** It holds a slot. */
+  /** The rollout is in progress, and takes one of the slots that `--max-rollouts` limits. */
   | { readonly state: "progressing"; readonly timesOutAt: number }
   | { readonly state: "failed" }
-  /** The template has changed, but the workload leaves its pods to someone else. */
+  /** The pod template has changed, but the workload is paused or its update strategy replaces no pods. */
   | { readonly state: "stale-pods" }
   | { readonly state: "reverted" }
   | { readonly state: "none" };
@@ -18,11 +18,12 @@ export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: numb
   if (!roll || terminating || !(rolling || eviction) || progress.replicas === 0) return { state: "none" };
   if (!eviction && (progress.replaces === "none" || (progress.paused && !pause?.ours))) return { state: "stale-pods" };
 
-  // The time runs anew from the end of a pause. A pause can be of any length, so it keeps its slot no longer than that.
+  // The timeout starts again when a `pause-period` ends. A pause can be of any length, so a workload that is still
+  // paused when the first timeout passes gives up its slot, without counting as failed.
   const resumedAt = roll.at + Math.max(0, pause?.periodMs ?? 0);
   const timesOutAt = (pause?.ours || now < resumedAt ? roll.at : resumedAt) + limits.rolloutTimeoutMs;
   if (pause?.ours && now >= timesOutAt) return { state: "none" };
-  // Until the status has caught up, a failure in it is that of the rollout before.
+  // Until `observedGeneration` reaches this pod template, a failure in the status belongs to the previous rollout.
   const gaveUp = !eviction && progress.failed && progress.observedGeneration >= templateGeneration;
   return gaveUp || now >= timesOutAt ? { state: "failed" } : { state: "progressing", timesOutAt };
 }

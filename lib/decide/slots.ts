@@ -1,4 +1,4 @@
-/** The rollouts that reroll has in progress, and those that failed. Derived from the workloads, so it survives a restart. */
+/** Counts rollouts for `--max-rollouts`, `--max-rollouts-per-namespace` and `--halt-on-failure`. */
 
 import type { WorkloadState } from "../record/state.ts";
 import type { RolloutsInProgress } from "./plan.ts";
@@ -6,7 +6,7 @@ import type { Rollout } from "./rollout.ts";
 
 type ByNamespace = Map<string, Set<WorkloadState>>;
 
-/** Says whether that changed anything. */
+/** Adds the workload to its namespace's set, or removes it. Returns true if the set changed. */
 function setMember(sets: ByNamespace, state: WorkloadState, isMember: boolean): boolean {
   const { namespace } = state.workload;
   if (isMember === (sets.get(namespace)?.has(state) ?? false)) return false;
@@ -16,6 +16,10 @@ function setMember(sets: ByNamespace, state: WorkloadState, isMember: boolean): 
   return true;
 }
 
+/**
+ * The rollouts that reroll started and that are in progress or have failed. Each one in progress takes a slot. The sets
+ * are derived from the workloads' records and statuses, so a restart of reroll rebuilds them.
+ */
 export class Slots {
   readonly #progressing: ByNamespace = new Map();
   readonly #failed: ByNamespace = new Map();
@@ -25,7 +29,9 @@ export class Slots {
     return this.#inProgress;
   }
 
-  /** Says whether a roll that waits for a slot, or is halted, may now have another answer. */
+  /**
+   * Notes the state of a workload's rollout. Returns true if rolls that lack a slot or are halted need a new decision.
+   */
   update(state: WorkloadState, rollout: Rollout["state"]): boolean {
     const isProgressing = rollout === "progressing";
     const moved = setMember(this.#progressing, state, isProgressing);
@@ -34,19 +40,20 @@ export class Slots {
     return (moved && !isProgressing) || failureChanged;
   }
 
-  /** A workload's own rollout is not in its way: rolling it again takes no second slot. */
+  /** The rollouts other than this workload's own. Rolling it again during its rollout takes no second slot. */
   rolloutsBeside(state: WorkloadState, capPerNamespace = 0): RolloutsInProgress {
     const { namespace } = state.workload;
-    const neighbours = this.#progressing.get(namespace);
-    const own = neighbours?.has(state) ? 1 : 0;
-    // What a namespace has beyond its own cap was not started by us: forged records must not fill the cluster's.
+    const inNamespace = this.#progressing.get(namespace);
+    const own = inNamespace?.has(state) ? 1 : 0;
+    // reroll starts no more rollouts in a namespace than its cap, so any excess may come from forged records. Leave the
+    // excess out of the cluster's count, so that one tenant cannot take every slot.
     const excess = capPerNamespace === 0
       ? 0
       : this.#progressing.values().reduce((sum, { size }) => sum + Math.max(0, size - capPerNamespace), 0);
     return {
       inCluster: this.#inProgress - excess - own,
-      inNamespace: (neighbours?.size ?? 0) - own,
-      // Only within the namespace: no tenant's failure, real or forged, halts another's workloads.
+      inNamespace: (inNamespace?.size ?? 0) - own,
+      // Only failures in the same namespace count, so that a tenant's failure, real or forged, halts no other tenant.
       failureOf: (id) => {
         const failed = this.#failed.get(namespace)?.values()
           .find((other) =>

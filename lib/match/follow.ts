@@ -15,35 +15,38 @@ import type { Reference } from "../workload/references.ts";
 import type { Workload } from "../workload/workload.ts";
 import { type Selection, selectKeys } from "./selection.ts";
 
+/** The answer that a workload follows a source, and how. `reason` is shown to users. */
 export interface Follow {
   readonly follows: true;
   readonly reason: string;
   /** The index of the container that gets the marker. */
   readonly container: number;
+  /** The keys that count. Undefined if all do. */
   readonly selection: Selection | undefined;
-  /** Its coming and going is a change to the pods. */
+  /** True if creating or deleting the source counts as a change, because the pods run with or without it. */
   readonly optional: boolean;
-  /** Pods cannot start without it. */
+  /** True if pods cannot start without the source. */
   readonly required: boolean;
-  /** Nothing names it: a pattern found it. */
+  /** True if only a pattern found the source: neither an annotation nor the pod template names it. */
   readonly byPattern: boolean;
 }
 
 export type Verdict = Follow | { readonly follows: false; readonly reason: string };
 
+/** A source that a workload may follow, with what `matchSource` needs to know about it. */
 export interface Candidate extends SourceRef {
-  /** None where the source is missing, and with it its annotations. */
+  /** Undefined if the source is absent or unknown. */
   readonly sourceAnnotations: SourceAnnotations | undefined;
-  /** The workload's record has it, so its annotations allowed that when it was last there. */
+  /** True if the workload has an entry for the source. An absent source then counts as still having `match`. */
   readonly recorded: boolean;
-  /** The workload's patterns have had their share of time, and count as not matching. */
+  /** True if the workload has used up `MAX_PATTERN_EFFORT`. Its patterns then count as not matching. */
   readonly skipsPatterns?: boolean;
 }
 
 const no = (reason: string): Verdict => ({ follows: false, reason });
 
-/** A lookup for each list of references: a scan would make a workload with thousands of them quadratic. */
-const indexes = new WeakMap<readonly Reference[], Map<string, Reference>>();
+/** An index of each long list of references. Scanning the list for each source would take quadratic time. */
+const referenceIndexes = new WeakMap<readonly Reference[], Map<string, Reference>>();
 const SHORT_ENOUGH_TO_SCAN = 32;
 
 function referenceTo({ template: { references } }: Workload, { kind, name }: SourceRef): Reference | undefined {
@@ -51,38 +54,40 @@ function referenceTo({ template: { references } }: Workload, { kind, name }: Sou
     return references.find((found) => found.kind === kind && found.name === name);
   }
   const build = () => new Map(references.map((found) => [`${found.kind}/${found.name}`, found]));
-  return indexes.getOrInsertComputed(references, build).get(`${kind}/${name}`);
+  return referenceIndexes.getOrInsertComputed(references, build).get(`${kind}/${name}`);
 }
 
-const sets = new WeakMap<readonly string[], Set<string>>();
+const itemSets = new WeakMap<readonly string[], Set<string>>();
 
-function lists(items: readonly string[], item: string): boolean {
+function includes(items: readonly string[], item: string): boolean {
   if (items.length <= SHORT_ENOUGH_TO_SCAN) return items.includes(item);
-  return sets.getOrInsertComputed(items, () => new Set(items)).has(item);
+  return itemSets.getOrInsertComputed(items, () => new Set(items)).has(item);
 }
 
+/** A marker needs a container. An Argo Rollout that is restarted through `restartAt` needs no template of its own. */
 function canRoll({ template, argo }: Workload): boolean {
   return template.containers.length > 0 || (argo?.restart === true && argo.workloadRef !== undefined);
 }
 
-/** The tests are Reloader's, in its order: the first hit wins. */
+/** Applies Stakater Reloader's rules in Reloader's order. The first rule that applies decides. */
 export function matchSource(workload: Workload, source: Candidate, policy: Policy, names: AnnotationNames): Verdict {
   const { kind, namespace, name, sourceAnnotations } = source;
   const kindRules = workload.followRules?.[kind];
   if (!kindRules) return no("no annotation asks to follow anything");
   if (!canRoll(workload)) return no("the workload has no containers");
 
-  const isForeign = namespace !== workload.namespace;
-  const isExtra = lists(kindRules.extras, `${namespace}/${name}`) || (!isForeign && lists(kindRules.extras, name));
-  // One answer for a source that refuses and one that is not there, so that neither can be told from the other.
-  if (isForeign && !(isExtra && sourceAnnotations?.allowedNamespaces.includes(workload.namespace))) {
+  const isCrossNamespace = namespace !== workload.namespace;
+  const isExtra = includes(kindRules.extras, `${namespace}/${name}`) ||
+    (!isCrossNamespace && includes(kindRules.extras, name));
+  // A missing source gets the same answer as one that refuses, so a tenant cannot learn what another namespace has.
+  if (isCrossNamespace && !(isExtra && sourceAnnotations?.allowedNamespaces.includes(workload.namespace))) {
     return no(`a source in another namespace must list this one in ${ALLOW_NAMESPACES_ANNOTATION}`);
   }
   const keys = keysOf(kind, names);
   if (sourceAnnotations?.ignore) return no(`the source has ${names.ignoreAnnotation}`);
-  if (lists(kindRules.excludes, name)) return no(`excluded by ${keys.exclude}`);
+  if (includes(kindRules.excludes, name)) return no(`excluded by ${keys.exclude}`);
 
-  const reference = isForeign ? undefined : referenceTo(workload, source);
+  const reference = isCrossNamespace ? undefined : referenceTo(workload, source);
   const consumed = policy.compare === "consumed" && !isExtra ? reference : undefined;
   const yes = (reason: string, byPattern = false): Follow => ({
     follows: true,
@@ -95,7 +100,7 @@ export function matchSource(workload: Workload, source: Candidate, policy: Polic
   });
 
   if (isExtra) return yes(`named in ${WAVE_EXTRAS[kind]}`);
-  if (lists(kindRules.names, name)) return yes(`named in ${keys.named}`);
+  if (includes(kindRules.names, name)) return yes(`named in ${keys.named}`);
   const pattern = source.skipsPatterns
     ? undefined
     : kindRules.patterns.find((pattern) => matchesPattern(pattern, name));
@@ -114,15 +119,15 @@ export function matchSource(workload: Workload, source: Candidate, policy: Polic
   );
 }
 
-/** Every source that the workload could follow by its name. Patterns may add more. */
+/** Every source that the pod template or an annotation names. Patterns may find more. */
 export function* namedSources({ followRules, template, namespace }: Workload): Generator<SourceRef> {
   if (!followRules) return;
   for (const { kind, name } of template.references) yield { kind, namespace, name };
   for (const kind of SOURCE_KINDS) {
     for (const name of followRules[kind].names) yield { kind, namespace, name };
     for (const extra of followRules[kind].extras) {
-      const [name = "", home = namespace] = extra.split("/").reverse();
-      yield { kind, namespace: home, name };
+      const [name = "", sourceNamespace = namespace] = extra.split("/").reverse();
+      yield { kind, namespace: sourceNamespace, name };
     }
   }
 }

@@ -1,25 +1,43 @@
+/** Works out the policy that applies to one workload. */
+
 import type { Overrides } from "../options/overrides.ts";
 import type { Policy } from "../options/settings.ts";
 import type { Workload } from "../workload/workload.ts";
 
+/** The policy of one workload: the controller's settings, overridden by its namespace's annotations and its own. */
 export interface PolicyInForce extends Policy {
-  /** Names the malformed annotation that `hold` is true for, and where it stands. */
+  /** Tells the user where the hold comes from, and so where to lift it. Set exactly when `hold` is true. */
   readonly heldBy?: string;
 }
 
-/** `hold: "false"` lifts a hold, and no more: a malformed window gives way only to another window. */
+/**
+ * Names a malformed annotation that holds rolls, and the object that has it. A namespace's stops counting only if the
+ * workload sets the same annotation: `hold: "false"` does not override a malformed window.
+ */
 function malformedIn(own: Overrides, namespace: Overrides | undefined): string | undefined {
-  const [ours] = own.malformed ?? [];
-  if (ours) return `${ours.annotation} on the workload`;
-  const inherited = namespace?.malformed?.find(({ key }) => !(key in own));
-  return inherited && `${inherited.annotation} on the namespace`;
+  const [onWorkload] = own.malformed ?? [];
+  if (onWorkload) return `${onWorkload.annotation} on the workload`;
+  const onNamespace = namespace?.malformed?.find(({ key }) => !(key in own));
+  return onNamespace && `${onNamespace.annotation} on the namespace`;
+}
+
+/** Says what holds the workload's rolls: the nearest `hold` if that is true, or else a malformed annotation. */
+function whyHeld(own: Overrides, namespace: Overrides | undefined, settings: Policy): string | undefined {
+  if (own.hold ?? namespace?.hold ?? settings.hold) {
+    if (own.hold) return "the workload has reroll.dev/hold";
+    if (namespace?.hold) return "the namespace has reroll.dev/hold";
+    return "the controller has --hold, or hold in its live configuration";
+  }
+  const malformed = malformedIn(own, namespace);
+  return malformed && `${malformed} is malformed`;
 }
 
 /** The nearest setting wins: the workload's, then its namespace's, then the controller's. */
 export function policyOf(workload: Workload, namespace: Overrides | undefined, settings: Policy): PolicyInForce {
-  // A variable would take a custom resource's whole list of containers over from whoever deploys it.
+  // Adding an environment variable to a custom resource would make reroll the field manager of its whole list of
+  // containers, in place of whoever deploys it. So custom kinds default to the `annotations` strategy.
   const avoidsVariables = workload.kind.name === "custom" && settings.reloadStrategy === "env-vars";
-  const heldBy = malformedIn(workload.overrides, namespace);
+  const heldBy = whyHeld(workload.overrides, namespace, settings);
   const overrides: Partial<PolicyInForce> = {
     ...avoidsVariables && { reloadStrategy: "annotations" },
     ...namespace,

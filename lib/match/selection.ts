@@ -1,20 +1,21 @@
-/** The keys of a source that count for one workload. */
+/** Which keys of a source count for a workload, under `compare: consumed` and `ignore-keys`. */
 
 import { digestOf } from "../hash/digest.ts";
 
+/** A choice of keys. Only a change to a key that `counts` makes the workload stale. */
 export interface Selection {
-  /** Names the choice, so that a record can tell whether its digest was made of the same keys. */
+  /** Identifies the choice. The record stores it, to show whether a stored digest covers the same keys. */
   readonly tag: string;
   readonly counts: (key: string) => boolean;
 }
 
-/** An `ignore-keys` list, by the source that each key is meant for. */
-interface Ignored {
+/** A parsed `ignore-keys` list. An item is `KEY` for every source, or `SOURCE/KEY` for one. */
+interface IgnoredKeys {
   readonly list: readonly string[];
   readonly everywhere: ReadonlySet<string>;
   readonly bySource: ReadonlyMap<string, ReadonlySet<string>>;
-  /** For a source that the list does not name. */
-  readonly usual: Selection | undefined;
+  /** The selection for any source that the list does not name. */
+  readonly defaultSelection: Selection | undefined;
 }
 
 const tagOf = (how: string, keys: Iterable<string>): string => digestOf(how, [...keys].sort().join("/")).slice(0, 8);
@@ -27,7 +28,7 @@ function except(keys: ReadonlySet<string>): Selection | undefined {
   return keys.size === 0 ? undefined : { tag: tagOf("except", keys), counts: (key) => !keys.has(key) };
 }
 
-function readIgnored(list: readonly string[]): Ignored {
+function parseIgnoredKeys(list: readonly string[]): IgnoredKeys {
   const everywhere = new Set<string>();
   const bySource = new Map<string, Set<string>>();
   for (const item of list) {
@@ -35,21 +36,21 @@ function readIgnored(list: readonly string[]): Ignored {
     if (slash < 0) everywhere.add(item);
     else bySource.getOrInsertComputed(item.slice(0, slash), () => new Set()).add(item.slice(slash + 1));
   }
-  return { list, everywhere, bySource, usual: except(everywhere) };
+  return { list, everywhere, bySource, defaultSelection: except(everywhere) };
 }
 
-/** A workload's sources are judged one after another, and all by the same list. */
-let latest = readIgnored([]);
+/** The last list that was parsed. A workload's sources are matched one after another, all with the same list. */
+let lastParsed = parseIgnoredKeys([]);
 
-/** None where every key counts. */
+/** The `consumed` keys, or all keys if that is undefined, less those in `ignoreKeys`. Undefined if every key counts. */
 export function selectKeys(
   source: string,
   consumed: readonly string[] | undefined,
   ignoreKeys: readonly string[],
 ): Selection | undefined {
-  if (latest.list !== ignoreKeys) latest = readIgnored(ignoreKeys);
-  const { everywhere, bySource, usual } = latest;
-  const here = bySource.get(source);
-  if (consumed) return only(new Set(consumed.filter((key) => !everywhere.has(key) && !here?.has(key))));
-  return here ? except(everywhere.union(here)) : usual;
+  if (lastParsed.list !== ignoreKeys) lastParsed = parseIgnoredKeys(ignoreKeys);
+  const { everywhere, bySource, defaultSelection } = lastParsed;
+  const ignoredHere = bySource.get(source);
+  if (consumed) return only(new Set(consumed.filter((key) => !everywhere.has(key) && !ignoredHere?.has(key))));
+  return ignoredHere ? except(everywhere.union(ignoredHere)) : defaultSelection;
 }

@@ -65,7 +65,7 @@ Deno.test("a record that is ahead of the watch is verified before anything rolls
   assert.deepEqual([action, wait?.reason], ["verify", "unverified"]);
 });
 
-Deno.test("our pause ends when its period is over, under a hold too", () => {
+Deno.test("reroll's pause ends when its period is over, under a hold too", () => {
   const app = new Simulation({ hold: true }).alter({ pause: { periodMs: MINUTE, pausedAt: START, ours: true } });
   assert.equal(app.plan().wakeAt, START + MINUTE);
   assert.equal(app.plan({ now: START + MINUTE }).action, "resume");

@@ -74,11 +74,14 @@ Deno.test("whatever the rhythm, each change is rolled within debounce-max", () =
   );
 });
 
-Deno.test("a hold outlasts debounce-max, and names a malformed annotation", () => {
+Deno.test("a hold outlasts debounce-max, and says where it is set", () => {
   const app = new Simulation({ hold: true }).change().pass(100 * HOUR);
   assert.deepEqual(app.rolls, []);
-  assert.deepEqual(app.plan().wait, { reason: "hold", detail: "hold is set" });
-  const policy = { ...app.settings, heldBy: "reroll.dev/window on the namespace" };
+  assert.deepEqual(app.plan().wait, {
+    reason: "hold",
+    detail: "the controller has --hold, or hold in its live configuration",
+  });
+  const policy = { ...app.settings, heldBy: "reroll.dev/window on the namespace is malformed" };
   assert.equal(app.plan({ policy }).wait?.detail, "reroll.dev/window on the namespace is malformed");
   assert.equal(app.alter({ overrides: { hold: false } }).plan().action, "roll");
 });
@@ -99,8 +102,18 @@ Deno.test("a debounce that ends after the window has closed waits for the next o
 Deno.test("each cap stops a roll exactly when it is reached", () => {
   const app = new Simulation({ maxRollouts: 3, maxRolloutsPerNamespace: 2 }).change();
   assert.equal(app.plan(rollouts(2, 1)).action, "roll");
-  assert.match(app.plan(rollouts(3, 1)).wait!.detail, /^the cap of 3/);
-  assert.match(app.plan(rollouts(2, 2)).wait!.detail, /namespace.*2/);
+  assert.equal(
+    app.plan(rollouts(3, 1)).wait?.detail,
+    "reroll is at its limit of 3 rollouts at a time (--max-rollouts)",
+  );
+  assert.equal(
+    app.plan(rollouts(2, 2)).wait?.detail,
+    "the namespace is at its limit of 2 rollouts at a time (--max-rollouts-per-namespace)",
+  );
+  assert.equal(
+    new Simulation({ maxRollouts: 1 }).change().plan(rollouts(1, 0)).wait?.detail,
+    "reroll is at its limit of 1 rollout at a time (--max-rollouts)",
+  );
   assert.equal(new Simulation().change().plan(rollouts(1000, 1000)).action, "roll");
   assert.equal(app.alter({ kind: KINDS.CronJob }).plan(rollouts(3, 2)).action, "roll");
 });

@@ -9,7 +9,7 @@ Deno.test("only a rollout that reroll started holds a slot, and only until rollo
   assert.equal(rolled().rollout(10 * MINUTE).state, "failed");
 });
 
-Deno.test("a failure in the status counts only once the status speaks of our template", () => {
+Deno.test("a failure in the status counts only once the status is about the rolled template", () => {
   assert.equal(rolled().status({ failed: true, observedGeneration: 0 }).rollout().state, "progressing");
   assert.equal(rolled().status({ failed: true, observedGeneration: 1 }).rollout().state, "failed");
 });
@@ -26,7 +26,7 @@ Deno.test("a workload without replicas, or on its way out, has no rollout", () =
   assert.equal(rolled().alter({ terminating: true }).rollout().state, "none");
 });
 
-Deno.test("our own pause keeps a slot until the timeout at most, and the time runs anew once it ends", () => {
+Deno.test("reroll's own pause keeps a slot until the timeout at most, and the time runs anew once it ends", () => {
   const periodMs = 60 * MINUTE;
   const app = rolled().status({ paused: true }).alter({ pause: { periodMs, pausedAt: START, ours: true } });
   assert.deepEqual(app.rollout(), { state: "progressing", timesOutAt: START + 10 * MINUTE });

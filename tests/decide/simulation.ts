@@ -110,7 +110,7 @@ export class Simulation implements ClusterView {
     return this.save();
   }
 
-  /** Lets time pass as the controller would: it asks now, and again only when a plan tells it to. */
+  /** Advances the time. Like the controller, it calls `decide` now, and again only when a plan asks for that. */
   pass(durationMs: number): this {
     const end = this.#now + durationMs;
     for (;;) {

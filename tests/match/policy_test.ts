@@ -29,12 +29,22 @@ Deno.test("the nearest setting wins, each by itself", () => {
   assert.equal(policy({ debounce: "soon" }, { debounce: "2s" }).debounceMs, 2000);
 });
 
+Deno.test("a hold says where it is set, and a lifted one says nothing", () => {
+  const [on, flags] = [{ hold: "true" }, { hold: true }];
+  assert.equal(policy(on, on, flags).heldBy, "the workload has reroll.dev/hold");
+  assert.equal(policy({}, on, flags).heldBy, "the namespace has reroll.dev/hold");
+  assert.equal(policy({}, {}, flags).heldBy, "the controller has --hold, or hold in its live configuration");
+  assert.equal(policy({ ...on, window: "soon" }).heldBy, "the workload has reroll.dev/hold");
+  assert.equal(policy({ hold: "false" }, on, flags).heldBy, undefined);
+  assert.equal(policy({}, { hold: "false" }, flags).heldBy, undefined);
+});
+
 Deno.test("a malformed window holds beside hold: false, and says where it stands", () => {
   for (const name of ["window", "window-duration", "window-timezone"]) {
     const own = policy({ hold: "false", [name]: "soon" });
-    assert.deepEqual([own.hold, own.heldBy], [true, `reroll.dev/${name} on the workload`]);
+    assert.deepEqual([own.hold, own.heldBy], [true, `reroll.dev/${name} on the workload is malformed`]);
     const inherited = policy({ hold: "false" }, { [name]: "soon" });
-    assert.deepEqual([inherited.hold, inherited.heldBy], [true, `reroll.dev/${name} on the namespace`]);
+    assert.deepEqual([inherited.hold, inherited.heldBy], [true, `reroll.dev/${name} on the namespace is malformed`]);
   }
 });
 
