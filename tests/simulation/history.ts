@@ -1,4 +1,4 @@
-/** Random policies, and random things that happen to a cluster. */
+/** Generates histories. A history is a random policy and a random list of steps that happen to a cluster. */
 
 import * as fc from "fast-check";
 

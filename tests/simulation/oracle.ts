@@ -1,6 +1,6 @@
 /**
- * Tracks which data each generation of pods started with, from the store's writes alone. It shares no code with the
- * controller. Where it forgives, it is for a limit that docs/guarantees.md states, and says which.
+ * Checks reroll's guarantees. It tracks which data each generation of pods started with, using only the store's writes
+ * and no code of the controller. It forgives stale pods only under a limit that docs/guarantees.md states.
  */
 
 import { type Json, same, type Store, type Write } from "./store.ts";
@@ -21,29 +21,34 @@ export interface Rules {
   polled: boolean;
 }
 
+/** The pods that started at one time from one pod template. */
 interface Pods {
   template: string;
-  /** For each source, the index in its history of what they started with. None while they wait for it. */
+  /** For each source, the index in its history of the data that the pods got. No entry until the source exists. */
   got: Map<Source, number>;
 }
 
-interface Ledger {
+/** What the oracle tracks for one workload. A "rest" is a step that ends all faults and lets reroll catch up. */
+interface TrackedWorkload {
   plural: string;
   name: string;
   pods: Pods[];
-  /** Every source that it has followed since the last rest. */
+  /** Every source that the workload has followed since the last rest. */
   followed: Set<Source>;
-  /** How many changes of each source were accounted for by then. */
+  /** For each source, how many of its changes can no longer justify a roll. */
   accounted: Map<Source, number>;
   rolls: number;
-  /** Undos, releases and re-created Secrets since then: each may cost a roll if a replica was down for part of it. */
-  fragile: number;
-  /** Undos that brought an old record back: each may cost a roll if a standby that cannot watch workloads took over. */
+  /** Undos, releases and re-created Secrets since the last rest. Each may cost a roll if a replica was down for it. */
+  ambiguousWrites: number;
+  /** Undos that restored an old record. Each may cost a roll if a standby that cannot watch workloads took over. */
   undos: number;
-  /** Rollouts of its owner's that were taken back half-way. What they delivered is owed again. */
+  /** The user's rollouts that were undone half-way. The changes that they were to deliver need a roll again. */
   takenBack: number;
-  /** An A → B → A that a list may have skipped. If a rest comes with no roll, a standby that saw it still owes one. */
-  roundTrip: "none" | "skipped" | "owed";
+  /**
+   * "skipped": a list may have hidden a change A → B → A from the leader. "pending": no roll followed by the next rest,
+   * so a standby that saw the change may still roll for it when it takes over.
+   */
+  roundTrip: "none" | "skipped" | "pending";
 }
 
 export class Violation extends Error {}
@@ -58,11 +63,11 @@ export class Oracle {
   rolls = 0;
   /** How many times a stale generation of pods was forgiven. */
   forgiven = 0;
-  /** What counts of each state that each source has had. */
+  /** For each source, every value that its keys that count have had, in order. */
   readonly #history = new Map<Source, string[]>(SOURCES.map((source) => [source, []]));
   readonly #changes = new Map<Source, number>();
   #changesAtRest = new Map<Source, number>();
-  readonly #ledgers = new Map<string, Ledger>();
+  readonly #workloads = new Map<string, TrackedWorkload>();
   #startsSinceRest = 0;
   #takeoversSinceRest = 0;
 
@@ -89,75 +94,75 @@ export class Oracle {
       this.#changes.set(source, (this.#changes.get(source) ?? 0) + 1);
     }
     if (before || !after) return;
-    for (const ledger of this.#ledgers.values()) {
-      if (source.plural === "secrets") ledger.fragile++;
-      for (const pods of ledger.pods) if (!pods.got.has(source)) pods.got.set(source, history.length - 1);
+    for (const tracked of this.#workloads.values()) {
+      if (source.plural === "secrets") tracked.ambiguousWrites++;
+      for (const pods of tracked.pods) if (!pods.got.has(source)) pods.got.set(source, history.length - 1);
       // A source that was absent at adoption and appears is adopted.
-      if (!this.#isRecorded(ledger, source)) this.#forgive(ledger, source);
+      if (!this.#isRecorded(tracked, source)) this.#forgive(tracked, source);
     }
   }
 
   #workloadWritten({ plural, before, after, writer }: Write): void {
     const { name } = (after ?? before).metadata;
-    if (!after) return void this.#ledgers.delete(name);
-    const ledger = this.#ledgers.getOrInsertComputed(name, () => ({
+    if (!after) return void this.#workloads.delete(name);
+    const tracked = this.#workloads.getOrInsertComputed(name, () => ({
       plural,
       name,
       pods: [],
       followed: new Set(),
       accounted: new Map(this.#changesAtRest),
       rolls: 0,
-      fragile: 0,
+      ambiguousWrites: 0,
       undos: 0,
       takenBack: 0,
       roundTrip: "none",
     }));
-    for (const source of SOURCES) if (follows(after, source)) ledger.followed.add(source);
+    for (const source of SOURCES) if (follows(after, source)) tracked.followed.add(source);
     const template = JSON.stringify(after.spec.template);
     if (writer === "status" && after.status.observedGeneration === after.metadata.generation) {
-      ledger.pods = ledger.pods.filter((pods) => pods.template === template);
+      tracked.pods = tracked.pods.filter((pods) => pods.template === template);
     }
     const reannotated = writer === "user" && before && !same(before.metadata.annotations, after.metadata.annotations);
-    if (reannotated) ledger.fragile++;
+    if (reannotated) tracked.ambiguousWrites++;
     if (same(before?.spec.template, after.spec.template)) return;
 
-    if (reannotated && recordOf(before) !== recordOf(after)) ledger.undos++;
-    if (writer === "reroll") this.#rolled(ledger);
-    else ledger.fragile++;
-    const survivors = ledger.pods.filter((pods) => pods.template === template);
-    // Never fight: where a change is taken back half-way, the pods that survive are reported, not rolled.
+    if (reannotated && recordOf(before) !== recordOf(after)) tracked.undos++;
+    if (writer === "reroll") this.#rolled(tracked);
+    else tracked.ambiguousWrites++;
+    const survivors = tracked.pods.filter((pods) => pods.template === template);
+    // If the user undoes a rollout half-way, reroll may only report the surviving pods. Count them as the newest pods.
     if (writer === "user" && survivors.length > 0) {
-      ledger.takenBack++;
-      for (const pods of survivors) pods.got = new Map(ledger.pods.at(-1)!.got);
+      tracked.takenBack++;
+      for (const pods of survivors) pods.got = new Map(tracked.pods.at(-1)!.got);
     }
     this.startPods(name);
   }
 
-  /** As when a rollout begins, or a pod is rescheduled. */
+  /** Starts pods on the sources' current data, as when a rollout begins or a pod is rescheduled. */
   startPods(name: string): void {
-    const ledger = this.#ledgers.get(name);
-    if (!ledger) return;
+    const tracked = this.#workloads.get(name);
+    if (!tracked) return;
     const got = new Map(
       SOURCES.flatMap((source) => this.#now(source) === undefined ? [] : [[source, this.#now(source)!] as const]),
     );
-    ledger.pods.push({ template: JSON.stringify(this.store.get(ledger.plural, name).spec.template), got });
+    tracked.pods.push({ template: JSON.stringify(this.store.get(tracked.plural, name).spec.template), got });
   }
 
-  #rolled(ledger: Ledger): void {
+  #rolled(tracked: TrackedWorkload): void {
     this.rolls++;
-    const changes = [...ledger.followed].reduce(
-      (sum, source) => sum + (this.#changes.get(source) ?? 0) - (ledger.accounted.get(source) ?? 0),
+    const changes = [...tracked.followed].reduce(
+      (sum, source) => sum + (this.#changes.get(source) ?? 0) - (tracked.accounted.get(source) ?? 0),
       0,
     );
-    const afterTakeover = (this.rules.polled ? ledger.undos : 0) + (ledger.roundTrip === "owed" ? 1 : 0);
-    const allowed = changes + ledger.takenBack + Math.min(ledger.fragile, this.#startsSinceRest) +
+    const afterTakeover = (this.rules.polled ? tracked.undos : 0) + (tracked.roundTrip === "pending" ? 1 : 0);
+    const allowed = changes + tracked.takenBack + Math.min(tracked.ambiguousWrites, this.#startsSinceRest) +
       Math.min(afterTakeover, this.#takeoversSinceRest);
-    if (++ledger.rolls > allowed) {
-      this.violation ??= new Violation(`${ledger.name} was rolled ${ledger.rolls} times for ${changes} changes`);
+    if (++tracked.rolls > allowed) {
+      this.violation ??= new Violation(`${tracked.name} was rolled ${tracked.rolls} times for ${changes} changes`);
     }
   }
 
-  #isRecorded({ plural, name }: Ledger, { id }: Source): boolean {
+  #isRecorded({ plural, name }: TrackedWorkload, { id }: Source): boolean {
     return recordOf(this.store.get(plural, name)).includes(`"${id}":{"d"`);
   }
 
@@ -166,8 +171,8 @@ export class Oracle {
     return got.has(source) && history[got.get(source)!] !== history.at(-1);
   }
 
-  #forgive(ledger: Ledger, source: Source, which = (_pods: Pods) => true): void {
-    for (const pods of ledger.pods.filter((pods) => this.#isStale(pods, source) && which(pods))) {
+  #forgive(tracked: TrackedWorkload, source: Source, which = (_pods: Pods) => true): void {
+    for (const pods of tracked.pods.filter((pods) => this.#isStale(pods, source) && which(pods))) {
       pods.got.set(source, this.#history.get(source)!.length - 1);
       this.forgiven++;
     }
@@ -181,56 +186,67 @@ export class Oracle {
     this.#takeoversSinceRest++;
   }
 
-  /** A list skips whatever came before it. `first` is a replica's first of this resource. */
+  /** A replica has listed a resource, and so missed the events before. `first` is true while a replica is starting. */
   listed(plural: string, first: boolean): void {
-    for (const ledger of this.#ledgers.values()) {
+    for (const tracked of this.#workloads.values()) {
       for (const source of SOURCES) {
         const history = this.#history.get(source)!;
         // A workload that has no record when reroll returns is adopted.
-        if ((first || source.plural === plural) && !this.#isRecorded(ledger, source)) this.#forgive(ledger, source);
+        if ((first || source.plural === plural) && !this.#isRecorded(tracked, source)) this.#forgive(tracked, source);
         // While reroll is down or cut off, it cannot see A → B → A.
         if (source.plural === plural) {
-          this.#forgive(ledger, source, ({ got }) => history.indexOf(history.at(-1)!) < got.get(source)!);
-          const isUnaccounted = this.#changes.get(source) !== ledger.accounted.get(source);
-          const isAsPodsGot = ledger.followed.has(source) && !ledger.pods.some((pods) => this.#isStale(pods, source));
+          this.#forgive(tracked, source, ({ got }) => history.indexOf(history.at(-1)!) < got.get(source)!);
+          const isUnaccounted = this.#changes.get(source) !== tracked.accounted.get(source);
+          const isAsPodsGot = tracked.followed.has(source) && !tracked.pods.some((pods) => this.#isStale(pods, source));
           const hasReturned = history.indexOf(history.at(-1)!) < history.length - 1;
-          if (isUnaccounted && isAsPodsGot && hasReturned && ledger.roundTrip === "none") ledger.roundTrip = "skipped";
+          if (isUnaccounted && isAsPodsGot && hasReturned && tracked.roundTrip === "none") {
+            tracked.roundTrip = "skipped";
+          }
         }
       }
     }
   }
 
-  /** Its owner has replaced every pod, provably after every change so far: none of those may roll it any more. */
+  /** The user has replaced every pod, provably after all changes so far. None of those changes may cause a roll now. */
   released(name: string): void {
-    const ledger = this.#ledgers.get(name)!;
-    if (SOURCES.some((source) => ledger.followed.has(source) && this.#now(source) === undefined)) return;
-    Object.assign(ledger, { accounted: new Map(this.#changes), rolls: 0, takenBack: 0 });
+    const tracked = this.#workloads.get(name)!;
+    if (SOURCES.some((source) => tracked.followed.has(source) && this.#now(source) === undefined)) return;
+    Object.assign(tracked, { accounted: new Map(this.#changes), rolls: 0, takenBack: 0 });
   }
 
-  /** All faults have long been over. */
+  /** Checks, long after the last fault, that every workload that can roll has current pods and a record. */
   atRest(): void {
     let anyGated = false;
-    for (const ledger of this.#ledgers.values()) {
-      const workload = this.store.get(ledger.plural, ledger.name);
+    for (const tracked of this.#workloads.values()) {
+      const workload = this.store.get(tracked.plural, tracked.name);
       const sources = SOURCES.filter((source) => follows(workload, source));
       const isHeld = workload.metadata.annotations["reroll.dev/hold"] === "true";
       const lacksSource = sources.some((source) => this.#now(source) === undefined);
-      const stale = sources.find((source) => ledger.pods.some((pods) => this.#isStale(pods, source)));
+      const stale = sources.find((source) => tracked.pods.some((pods) => this.#isStale(pods, source)));
       if (stale && !isHeld && !lacksSource) {
-        this.violation ??= new Violation(`${ledger.name} is at rest with pods on old data of ${stale.id}`);
+        this.violation ??= new Violation(`${tracked.name} is at rest with pods on old data of ${stale.id}`);
       }
-      // What has no record is forgiven at a restart, so a controller must not get by with keeping none.
-      const unrecorded = sources.find((source) => this.#now(source) !== undefined && !this.#isRecorded(ledger, source));
+      // The oracle forgives a workload without a record at a restart, so it must also check that records are kept.
+      const unrecorded = sources.find((source) =>
+        this.#now(source) !== undefined && !this.#isRecorded(tracked, source)
+      );
       if (unrecorded && !isHeld && !lacksSource) {
-        this.violation ??= new Violation(`${ledger.name} is at rest with no record of ${unrecorded.id}`);
+        this.violation ??= new Violation(`${tracked.name} is at rest with no record of ${unrecorded.id}`);
       }
       if (isHeld || lacksSource) {
         anyGated = true;
         continue;
       }
-      ledger.roundTrip = ledger.roundTrip !== "none" && ledger.rolls === 0 ? "owed" : "none";
+      tracked.roundTrip = tracked.roundTrip !== "none" && tracked.rolls === 0 ? "pending" : "none";
       const accounted = new Map(this.#changes);
-      Object.assign(ledger, { followed: new Set(sources), accounted, rolls: 0, fragile: 0, undos: 0, takenBack: 0 });
+      Object.assign(tracked, {
+        followed: new Set(sources),
+        accounted,
+        rolls: 0,
+        ambiguousWrites: 0,
+        undos: 0,
+        takenBack: 0,
+      });
     }
     this.#changesAtRest = new Map(this.#changes);
     if (!anyGated) this.#startsSinceRest = this.#takeoversSinceRest = 0;

@@ -11,15 +11,16 @@ import type { Json, Store, Write } from "./store.ts";
 
 export type WriteFault = "refused" | "reply-lost" | "lands-late" | "slow-reply";
 
-export interface Surroundings {
+/** What all replicas of one run share. */
+export interface Environment {
   clock: VirtualClock;
   store: Store;
   settings: Settings;
-  /** As under Reloader's chart. */
+  /** Workloads may be listed but not watched, as under Reloader's chart. */
   polled: boolean;
-  /** Each write of any replica takes the next of these. */
+  /** The faults to inject. Each PATCH by any replica, except a dry run, takes the next one. */
   faults: WriteFault[];
-  /** A replica has taken a list of this resource, and so skipped whatever came before. */
+  /** Called when a replica has listed this resource, and so missed the events before. */
   listed(plural: string): void;
   trace(line: string): void;
 }
@@ -31,18 +32,18 @@ const isWorkload = (plural: string) => plural === "deployments" || plural === "s
 class Feed {
   lagMs = LATENCY_MS;
   synced = false;
-  /** Events on their way, or a list that has yet to be made. */
+  /** How many events and lists have yet to reach the controller. */
   pending = 1;
   #lastAt = 0;
   #epoch = 0;
   #timer: Cancel | undefined;
   #subscribed = false;
 
-  constructor(readonly plural: string, readonly emit: Emit, readonly around: Surroundings) {}
+  constructor(readonly plural: string, readonly emit: Emit, readonly environment: Environment) {}
 
   readonly #onWrite = ({ plural, before, after, version }: Write) => {
     if (plural !== this.plural || !this.#subscribed) return;
-    const { clock } = this.around;
+    const { clock } = this.environment;
     const epoch = this.#epoch;
     const object = after ?? { ...before, metadata: { ...before.metadata, resourceVersion: `${version}` } };
     this.#lastAt = Math.max(this.#lastAt, clock.monotonic() + this.lagMs);
@@ -54,14 +55,14 @@ class Feed {
     });
   };
 
-  /** Drops what is on its way, and lists after a while. */
+  /** Cuts the watch, drops its undelivered events, and lists again after `inMs`. */
   relist(inMs: number): void {
-    const { clock, store, polled } = this.around;
+    const { clock, store, polled } = this.environment;
     this.stop();
     this.pending = 1;
     this.#timer = clock.after(inMs, () => {
       const watches = !polled || !isWorkload(this.plural);
-      emitList(this.plural, this.emit, this.around);
+      emitList(this.plural, this.emit, this.environment);
       this.synced = true;
       this.pending = 0;
       this.#lastAt = 0;
@@ -74,7 +75,7 @@ class Feed {
 
   bookmark(): void {
     if (this.#subscribed && this.pending === 0) {
-      this.emit({ type: "bookmark", version: `${this.around.store.version}` });
+      this.emit({ type: "bookmark", version: `${this.environment.store.version}` });
     }
   }
 
@@ -82,11 +83,11 @@ class Feed {
     this.#epoch++;
     this.#subscribed = false;
     this.#timer?.();
-    this.around.store.listeners.delete(this.#onWrite);
+    this.environment.store.listeners.delete(this.#onWrite);
   }
 }
 
-function emitList(plural: string, emit: Emit, { store, listed }: Surroundings): void {
+function emitList(plural: string, emit: Emit, { store, listed }: Environment): void {
   emit({ type: "listStarted" });
   for (const object of store.list(plural)) emit({ type: "listed", object });
   emit({ type: "listEnded", version: `${store.version}` });
@@ -100,8 +101,8 @@ export class Replica implements Api, Watcher {
   requests = 0;
   readonly #life = new AbortController();
 
-  constructor(readonly around: Surroundings, readonly name: string, readonly startMs: readonly number[]) {
-    const { clock, settings, trace } = around;
+  constructor(readonly environment: Environment, readonly name: string, readonly startMs: readonly number[]) {
+    const { clock, settings, trace } = environment;
     const report = (occurrence: Json) => {
       if (!occurrence.object || this.#life.signal.aborted) return;
       trace(`${name}: ${occurrence.type} ${occurrence.object.name} ${occurrence.reason ?? occurrence.error ?? ""}`);
@@ -114,7 +115,7 @@ export class Replica implements Api, Watcher {
     return this.feeds.values().every((feed) => feed.synced);
   }
 
-  /** It has been told all that has happened, and has nothing under way. */
+  /** True if the replica has received every event and has no request in flight. */
   get caughtUp(): boolean {
     return this.requests === 0 && this.feeds.values().every((feed) => feed.pending === 0);
   }
@@ -132,15 +133,15 @@ export class Replica implements Api, Watcher {
   }
 
   watch({ resource: { plural } }: Target, emit: Emit, signal: AbortSignal): Promise<void> {
-    const feed = new Feed(plural, emit, this.around);
+    const feed = new Feed(plural, emit, this.environment);
     feed.relist(this.startMs[this.feeds.size % this.startMs.length]!);
     this.feeds.set(plural, feed);
     return new Promise((resolve) => signal.addEventListener("abort", () => resolve(feed.stop())));
   }
 
-  /** Its items are as old as the request, and arrive a little later. */
+  /** The items are read shortly after the request, and reach the controller only after the feed's lag. */
   async list({ resource: { plural } }: Target, emit: Emit): Promise<void> {
-    const { clock, store } = this.around;
+    const { clock, store } = this.environment;
     this.requests++;
     emit({ type: "listStarted" });
     await sleep(clock, LATENCY_MS);
@@ -152,9 +153,9 @@ export class Replica implements Api, Watcher {
     emit({ type: "listEnded", version });
   }
 
-  /** A request that has left cannot be called back: it lands even if its sender is gone by then. */
+  /** A request that was sent cannot be cancelled: the store applies it even if the replica has crashed by then. */
   async request<Reply>(request: ApiRequest): Promise<Reply> {
-    const { clock, store, faults } = this.around;
+    const { clock, store, faults } = this.environment;
     if (request.signal?.aborted) throw new ApiError("aborted", "not leading");
     const fault = request.method === "PATCH" && !request.query?.dryRun ? faults.shift() : undefined;
     this.requests++;

@@ -4,11 +4,11 @@ import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 import type { History, Step } from "./history.ts";
 import { Oracle, SOURCES } from "./oracle.ts";
-import { Replica, type Surroundings } from "./replica.ts";
+import { type Environment, Replica } from "./replica.ts";
 import { clone, type Json, same, Store, type Write } from "./store.ts";
 
 const WORKLOADS = [["deployments", "web"], ["deployments", "api"], ["statefulsets", "db"]] as const;
-/** Longer than a list without a watch, damping and a rollout take, one after the other. */
+/** Longer than the interval between lists of unwatched workloads, plus flap damping, plus a rollout. */
 const REST_MS = 12 * 60_000;
 
 export class Run {
@@ -16,7 +16,7 @@ export class Run {
   readonly trace: string[] = [];
   readonly #clock = new VirtualClock();
   readonly #store = new Store();
-  readonly #around: Surroundings;
+  readonly #environment: Environment;
   readonly #replicas: (Replica | undefined)[] = [undefined, undefined];
   /** For each workload, what `kubectl rollout undo` would bring back. */
   readonly #previous = new Map<string, Json>();
@@ -34,7 +34,7 @@ export class Run {
       reloadOnDelete,
       polled,
     });
-    this.#around = {
+    this.#environment = {
       clock: this.#clock,
       store: this.#store,
       polled,
@@ -55,7 +55,7 @@ export class Run {
     return this.#replicas.filter((replica) => replica !== undefined);
   }
 
-  /** Rejects with the first broken promise. */
+  /** Rejects with the first violation of a guarantee. */
   async play(): Promise<void> {
     const opening: Step[] = [
       ...[0, 1, 2].map((source) => ({ type: "create" as const, source, value: 0, thenMs: 0 })),
@@ -71,7 +71,7 @@ export class Run {
     ];
     try {
       for (const step of [...opening, ...this.history.steps, { type: "rest", thenMs: 0 } as const]) {
-        this.#around.trace(JSON.stringify(step));
+        this.#environment.trace(JSON.stringify(step));
         await this.#take(step);
         await this.#clock.advance(step.thenMs);
         if (this.oracle.violation) throw this.oracle.violation;
@@ -81,7 +81,7 @@ export class Run {
     }
   }
 
-  /** Stands in for the workloads' own controllers. */
+  /** Traces a write, and updates the workload's status as its Kubernetes controller would. */
   #written({ plural, before, after, writer, version }: Write, trace: (line: string) => void): void {
     const { name } = (after ?? before).metadata;
     const changed = after?.spec && !same(before?.spec.template, after.spec.template);
@@ -189,7 +189,7 @@ export class Run {
       case "cut":
         return replica?.feeds.get(step.feed)?.relist(step.ms);
       case "fault":
-        return void this.#around.faults.push(step.fault);
+        return void this.#environment.faults.push(step.fault);
       case "rest":
         return await this.#rest();
     }
@@ -197,7 +197,7 @@ export class Run {
 
   #start(slot: number, startMs: readonly number[]): void {
     this.#replicas[slot]?.crash();
-    const replica = this.#replicas[slot] = new Replica(this.#around, `replica ${slot}`, startMs);
+    const replica = this.#replicas[slot] = new Replica(this.#environment, `replica ${slot}`, startMs);
     this.oracle.replicaStarted();
     if (!this.#live.some(({ leading }) => leading)) replica.setLeading(true);
   }
@@ -211,7 +211,7 @@ export class Run {
     replica.setLeading(leading);
   }
 
-  /** A new image. Where every replica can tell that it came after all changes so far, those must not roll any more. */
+  /** Sets a new image. If every replica can tell that this came after all changes so far, none of them may roll now. */
   async #release(step: { workload: number }): Promise<void> {
     const [plural, name] = WORKLOADS[step.workload]!;
     const before = this.#store.get(plural, name);
@@ -226,7 +226,7 @@ export class Run {
   }
 
   async #rest(): Promise<void> {
-    this.#around.faults.length = 0;
+    this.#environment.faults.length = 0;
     if (this.#live.length === 0) this.#start(0, [1]);
     this.#elect(this.#live.find(({ leading }) => leading) ?? this.#live[0]);
     const feeds = this.#live.flatMap((replica) => [...replica.feeds.values()]);

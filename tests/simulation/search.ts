@@ -1,4 +1,7 @@
-/** `deno task simulate [HISTORIES [FIRST_SEED]]`: plays seeded histories until one breaks a promise, and shrinks that. */
+/**
+ * `deno task simulate [HISTORIES [FIRST_SEED]]` plays seeded histories until one violates a guarantee, and then shrinks
+ * that history.
+ */
 
 import * as fc from "fast-check";
 import { histories } from "./history.ts";

@@ -10,7 +10,7 @@ Deno.test("no seeded history of faults misses a change or rolls without one", as
   assert.ok(rolls > 2000, `only ${rolls} rolls were exercised`);
 });
 
-/** Too rare for the search above. The seeds hold for as long as `history.ts` draws the same histories. */
+/** Cases too rare for the search above. Their seeds are valid only while `history.ts` generates the same histories. */
 const RARE_HISTORIES = {
   "a lagging leader finds the entry of a source that has been deleted since": 26089,
   "a standby that cannot watch workloads takes over after an undo": 65176,

@@ -1,4 +1,4 @@
-/** The part of the API server that order depends on: one counter of versions, guarded patches and a log of events. */
+/** A model of the API server, reduced to what order depends on: resourceVersions, guarded patches and events. */
 
 import { ApiError } from "../../lib/api/errors.ts";
 import type { Address, ApiRequest } from "../../lib/api/types.ts";
