@@ -1,7 +1,9 @@
-/** The comma lists of hosts in `noProxy` and `dangerousSkipTLSVerify`. */
+/** Matches a URL against the comma-separated lists of hosts in `noProxy` and `dangerousSkipTLSVerify`. */
+
+import process from "node:process";
 
 export interface Endpoint {
-  /** In lower case; an IPv6 address has no brackets. */
+  /** The name or address, in lower case. An IPv6 address has no brackets. */
   readonly host: string;
   readonly port: number;
 }
@@ -17,24 +19,25 @@ export function endpointOf({ protocol, hostname, port }: URL): Endpoint {
   return { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port || DEFAULT_PORTS[protocol]) };
 }
 
-/** Each item is a host, which covers all its ports, or `host:port`. */
+/** True if the list has the endpoint as `host:port`, or as a host alone, which covers all its ports. */
 export function listsExactly(list: string, endpoint: Endpoint): boolean {
   return hostsFor(list, endpoint.port).some((host) => sameHost(host, endpoint.host));
 }
 
-/** As in Go: `*`, an address, a CIDR range, a domain with its subdomains, or after `.` or `*.` the subdomains alone. */
+/**
+ * Applies Go's rules for NO_PROXY. An item is `*`, an IP address, a CIDR range or a domain. A domain covers its
+ * subdomains too. With a leading `.` or `*.`, it covers only its subdomains.
+ */
 export function bypassesProxy(noProxy: string, { host, port }: Endpoint): boolean {
   return hostsFor(noProxy, port).some((item) => {
     if (item === "*" || sameHost(item, host)) return true;
-    const bits = bitsOf(host);
-    if (!bits) return host.endsWith(item.replace(/^(\*?\.)?/, "."));
+    if (!familyOf(host)) return host.endsWith(item.replace(/^(\*?\.)?/, "."));
     const [, network = "", prefixLength] = /^(.+)\/(\d+)$/.exec(item) ?? [];
-    const range = bitsOf(network);
-    return range?.length === bits.length && bits.startsWith(range.slice(0, Number(prefixLength)));
+    return inSubnet(host, network, Number(prefixLength));
   });
 }
 
-/** The items that name this port or none, without it. */
+/** The hosts of the items that have this port or no port. */
 function hostsFor(list: string, port: number): string[] {
   return list.toLowerCase().split(/[\s,]+/).filter(Boolean).flatMap((item) => {
     const parts = /^\[(.+)\](?::(\d+))?$/.exec(item) ?? /^([^:]+):(\d+)$/.exec(item);
@@ -43,19 +46,28 @@ function hostsFor(list: string, port: number): string[] {
   });
 }
 
+/** One IPv6 address has many spellings, so comparing the text is not enough. */
 function sameHost(a: string, b: string): boolean {
-  return (bitsOf(a) ?? a) === (bitsOf(b) ?? b);
+  return a === b || inSubnet(a, b, Infinity);
 }
 
-/** An IP address as 32 or 128 binary digits, or nothing for a name. */
-export function bitsOf(host: string): string | undefined {
-  if (/^\d{1,3}(\.\d{1,3}){3}$/.test(host)) {
-    return host.split(".").map((byte) => Number(byte).toString(2).padStart(8, "0")).join("");
-  }
-  const ipv6 = /^[\da-f:.]+$/.test(host) && URL.parse(`http://[${host}]`)?.hostname.slice(1, -1);
-  if (!ipv6) return undefined;
-  const [head = "", tail = ""] = ipv6.split("::").map((groups) =>
-    groups && groups.split(":").map((group) => parseInt(group, 16).toString(2).padStart(16, "0")).join("")
-  );
-  return head + tail.padStart(128 - head.length, "0");
+/** False unless both are IP addresses of one family. A prefix longer than the address covers that address alone. */
+function inSubnet(address: string, network: string, prefixLength: number): boolean {
+  const family = familyOf(address);
+  if (!family || family !== familyOf(network)) return false;
+  const subnet = new (net().BlockList)();
+  subnet.addSubnet(network, Math.min(prefixLength, family === "ipv4" ? 32 : 128), family);
+  return subnet.check(address, family);
+}
+
+/** The family of an IP address, or `undefined` for anything else. */
+export function familyOf(host: string): "ipv4" | "ipv6" | undefined {
+  if (net().isIPv4(host)) return "ipv4";
+  // `isIPv6` accepts a zone, as in `fe80::1%eth0`, but `BlockList` throws on one.
+  return net().isIPv6(host) && !host.includes("%") ? "ipv6" : undefined;
+}
+
+/** Loads `node:net` on first use, because it costs up to 2 MB of resident memory. */
+function net() {
+  return process.getBuiltinModule("node:net");
 }

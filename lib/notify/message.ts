@@ -1,4 +1,4 @@
-/** What is posted to a receiver. */
+/** The body of an alert or a webhook call, and the error for a failed attempt to send it. */
 
 export interface Payload {
   readonly contentType: string;
@@ -13,7 +13,9 @@ export function plainText(body: string): Payload {
   return { contentType: "text/plain; charset=utf-8", body };
 }
 
-/** Its message is a fixed text or an error code. It never holds any part of a URL, since even a host can be a token. */
+/**
+ * A failure to send. The message is logged, so it never holds any part of a URL: even the host name can be a secret.
+ */
 export class DeliveryError extends Error {
   override readonly name = "DeliveryError";
 }

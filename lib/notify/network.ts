@@ -1,10 +1,10 @@
-/** Whom alerts and webhooks trust, and which way they go. None of it applies to the API server. */
+/** The proxy and TLS settings for alerts and webhooks. They do not apply to requests to the API server. */
 
 import { X509Certificate } from "node:crypto";
 import { bypassesProxy, endpointOf, listsExactly } from "./host_list.ts";
 import { DeliveryError } from "./message.ts";
 
-/** The keys of the live configuration, as they were written. An absent one is empty. */
+/** The network keys of the live configuration, not yet validated. A missing key counts as empty. */
 export interface NetworkConfig {
   readonly caCerts?: string;
   readonly httpProxy?: string;
@@ -13,7 +13,7 @@ export interface NetworkConfig {
   readonly dangerousSkipTLSVerify?: string;
 }
 
-/** A configuration that has been checked. */
+/** A `NetworkConfig` that `updateNetwork` has validated. */
 export type Network = Required<NetworkConfig>;
 
 export const DEFAULT_NETWORK: Network = {
@@ -24,19 +24,27 @@ export const DEFAULT_NETWORK: Network = {
   dangerousSkipTLSVerify: "",
 };
 
+/** A server to connect to: the receiver or a proxy. */
 export interface Hop {
   readonly url: URL;
+  /** Whether to verify the server's TLS certificate. */
   readonly verify: boolean;
 }
 
+/** How one request reaches its receiver. */
 export interface Route {
   readonly receiver: Hop;
   readonly proxy: Hop | undefined;
-  /** PEM, trusted besides the runtime's own roots. */
+  /** PEM certificates to trust in addition to the runtime's root certificates. */
   readonly caCerts: string;
 }
 
-/** A key that is wrong keeps its previous value, and the others apply. No problem quotes a value. */
+const NOT_A_PROXY = "is not an http://, https:// or socks5:// URL";
+
+/**
+ * Applies each valid key of `config`. An invalid key keeps its previous value and adds a problem. Problems never quote
+ * the value, which may hold a password.
+ */
 export function updateNetwork(previous: Network, config: NetworkConfig): { network: Network; problems: string[] } {
   const problems: string[] = [];
   function checked(key: keyof Network, problemOf: (value: string) => string | undefined = () => undefined): string {
@@ -57,15 +65,18 @@ export function updateNetwork(previous: Network, config: NetworkConfig): { netwo
   return { network, problems };
 }
 
-/** `ownProxy`, unless it is empty, is used whatever the network says. Throws a `DeliveryError` for a bad URL. */
-export function routeTo(network: Network, address: string, ownProxy: string): Route {
+/**
+ * Chooses the route to `address`. If `proxyOverride` is set, it is used regardless of the proxies and `noProxy` in
+ * `network`. Throws a `DeliveryError` for an invalid URL.
+ */
+export function routeTo(network: Network, address: string, proxyOverride: string): Route {
   const hop = (url: URL | undefined, problem: string): Hop => {
     if (!url) throw new DeliveryError(problem);
     return { url, verify: !listsExactly(network.dangerousSkipTLSVerify, endpointOf(url)) };
   };
   const receiver = hop(urlOf(address, /^https?:$/), "the receiver's address is not an http:// or https:// URL");
   const sharedProxy = receiver.url.protocol === "https:" ? network.httpsProxy : network.httpProxy;
-  const proxy = ownProxy || (bypassesProxy(network.noProxy, endpointOf(receiver.url)) ? "" : sharedProxy);
+  const proxy = proxyOverride || (bypassesProxy(network.noProxy, endpointOf(receiver.url)) ? "" : sharedProxy);
   return {
     receiver,
     proxy: proxy ? hop(proxyUrl(proxy), `the proxy's address ${NOT_A_PROXY}`) : undefined,
@@ -73,14 +84,12 @@ export function routeTo(network: Network, address: string, ownProxy: string): Ro
   };
 }
 
-const NOT_A_PROXY = "is not an http://, https:// or socks5:// URL";
-
 function urlOf(text: string, protocols: RegExp): URL | undefined {
   const url = URL.parse(text);
   return url?.hostname && protocols.test(url.protocol) ? url : undefined;
 }
 
-/** By custom, a proxy may be given as a bare `host:port`. */
+/** A proxy given as a bare `host:port` is an HTTP proxy, as in other tools. */
 function proxyUrl(text: string): URL | undefined {
   return urlOf(text.includes("://") ? text : `http://${text}`, /^(https?|socks5h?):$/);
 }

@@ -1,4 +1,6 @@
-/** Alerts about rolls, and the calls of webhook mode. Nothing here waits or throws. */
+/**
+ * Sends alerts about rolls, and the calls of webhook mode. Both are queued, so a caller never waits or gets an error.
+ */
 
 import type { ObjectReference } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
@@ -22,13 +24,14 @@ export interface NotifierOptions {
   readonly userAgent: string;
 }
 
+/** The source that changed, and the workloads that follow it. */
 export interface WebhookCall extends Pick<Cause, "kind" | "namespace" | "name"> {
-  /** Leaves the cluster, so for a Secret it must be salted. */
+  /** A digest of the source's data. It is sent outside the cluster, so a Secret's digest must be salted. */
   readonly hash: string;
   readonly workloads: readonly Pick<ObjectReference, "kind" | "name" | "namespace">[];
 }
 
-/** Part of v2's format, which receivers may check. */
+/** Reloader v2 sends this User-Agent with its webhook calls, and receivers may check it. */
 const V2_USER_AGENT = "Reloader/2.0";
 
 export class Notifier {
@@ -39,9 +42,9 @@ export class Notifier {
 
   constructor(options: NotifierOptions) {
     this.#options = options;
-    // Chat services take about one message a second, and an alert loses its worth within minutes.
+    // Chat services accept about one message a second. An alert is of little use after minutes, so retries end.
     this.#alerts = new Sender({ ...options, kind: "alert", timeoutMs: 10_000, maxAttempts: 8, concurrency: 1 });
-    // A webhook stands in for the roll itself, so it is never too late for one.
+    // In webhook mode the call replaces the roll, so it is retried without limit.
     this.#webhooks = new Sender({
       ...options,
       kind: "webhook",
@@ -51,7 +54,7 @@ export class Notifier {
     });
   }
 
-  /** Sends nothing unless the occurrence is a roll or a stale notice, and the settings ask for alerts. */
+  /** Queues an alert for a `rolled` or `stale` occurrence, if the settings enable alerts. Ignores other occurrences. */
   alert(occurrence: Occurrence): void {
     if (occurrence.type !== "rolled" && occurrence.type !== "stale") return;
     const { clock, userAgent } = this.#options;
@@ -59,11 +62,11 @@ export class Notifier {
     if (!settings.alertWebhookUrl || (settings.alertFormat === "v1" && !settings.alertOnReload)) return;
     const { kind, namespace, name } = occurrence.object;
     this.#alerts.send({
-      about: { kind, namespace, name },
-      payload: alertPayload(settings, { ...occurrence, workload: occurrence.object, at: new Date(clock.now()) }),
+      logFields: { kind, namespace, name },
+      payload: alertPayload(settings, { ...occurrence, at: new Date(clock.now()) }),
       userAgent,
       route: () => routeTo(this.#network, settings.alertWebhookUrl, settings.alertProxy),
-      retryRefusals: false,
+      retryAnyStatus: false,
     });
   }
 
@@ -72,22 +75,22 @@ export class Notifier {
     const { kind, namespace, name } = call;
     const v2 = webhookFormat === "v2";
     this.#webhooks.send({
-      about: { kind, namespace, name },
+      logFields: { kind, namespace, name },
       payload: json(v2 ? v2Body(call, new Date(this.#options.clock.now())) : { webhook: "update successful" }),
       userAgent: v2 ? V2_USER_AGENT : this.#options.userAgent,
       route: () => routeTo(this.#network, webhookUrl, ""),
-      retryRefusals: v2,
+      retryAnyStatus: v2,
     });
   }
 
-  /** Returns the problems. A key that has one keeps its previous value; the others apply. */
+  /** Applies the valid keys, and returns a problem for each invalid key, which keeps its previous value. */
   configureNetwork(config: NetworkConfig): string[] {
     const { network, problems } = updateNetwork(this.#network, config);
     this.#network = network;
     return problems;
   }
 
-  /** Sends what is waiting, for two seconds at most. */
+  /** Sends the queued alerts and webhook calls, and gives up after two seconds. */
   async close(): Promise<void> {
     await Promise.all([this.#alerts.flush(), this.#webhooks.flush()]);
   }

@@ -1,14 +1,14 @@
 /**
- * One POST on a connection of its own. `fetch` will not do: it always obeys the environment's proxy variables, and
- * cannot skip verification for a single host. Nor will `node:https`, which needs a permission that the pod lacks.
- * The modules used instead are loaded on first use, so that a pod that sends nothing does not pay for them.
+ * Sends one POST on a new connection. `fetch` is not used because it always obeys the environment's proxy variables and
+ * cannot skip TLS verification for a single host. `node:https` needs a permission that the pod lacks. `node:http`,
+ * `node:net` and `node:tls` are loaded on first use, so a pod that sends nothing saves their memory.
  */
 
 import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
-import { bitsOf, endpointOf } from "./host_list.ts";
+import { endpointOf, familyOf } from "./host_list.ts";
 import { DeliveryError, type Payload } from "./message.ts";
 import type { Hop, Route } from "./network.ts";
 import { type Login, socksConnect } from "./socks.ts";
@@ -18,7 +18,7 @@ export interface Reply {
   readonly retryAfter: string | undefined;
 }
 
-/** Follows no redirect and reads no body. Rejects with a `DeliveryError` and nothing else. */
+/** Does not follow redirects or read the response's body. Rejects only with a `DeliveryError`. */
 export async function post(route: Route, payload: Payload, userAgent: string, signal: AbortSignal): Promise<Reply> {
   const connection = new Connection(route.caCerts, signal);
   try {
@@ -50,12 +50,12 @@ export async function post(route: Route, payload: Payload, userAgent: string, si
   }
 }
 
-/** OpenSSL's codes for a chain that other roots might complete. */
+/** OpenSSL's error codes for an untrusted issuer. A handshake with other root certificates may still succeed. */
 const UNKNOWN_ISSUER = /UNABLE_TO_(VERIFY|GET)|SELF_SIGNED|CERT_UNTRUSTED|CERT_SIGNATURE/;
 
 class UntrustedError extends DeliveryError {}
 
-/** The sockets behind one request. */
+/** Opens the sockets that one request needs, through a proxy if there is one, and closes them all afterwards. */
 class Connection {
   readonly #sockets: Socket[] = [];
 
@@ -63,7 +63,8 @@ class Connection {
 
   async open(hop: Hop, proxy?: Hop): Promise<Socket> {
     if (hop.url.protocol !== "https:") return await this.#dial(hop, proxy);
-    // Roots given to `node:tls` replace the runtime's, which the pod may not read. So each set gets its own handshake.
+    // A `ca` given to `node:tls` replaces the runtime's root certificates, and the pod may not read those to merge
+    // them. So try `caCerts` first, and then the runtime's roots on a new connection.
     if (this.caCerts) {
       try {
         return await this.#secure(await this.#dial(hop, proxy), hop, this.caCerts);
@@ -92,7 +93,7 @@ class Connection {
   async #tunnel({ url }: Hop, proxy: Hop): Promise<Socket> {
     const socket = await this.open(proxy);
     if (isSocks(proxy)) {
-      await socksConnect(socket, endpointOf(url), loginOf(proxy.url), this.signal);
+      await socksConnect(socket, endpointOf(proxy.url), endpointOf(url), loginOf(proxy.url), this.signal);
       return socket;
     }
     const authority = `${url.hostname}:${endpointOf(url).port}`;
@@ -109,7 +110,7 @@ class Connection {
   async #secure(socket: Socket, { url, verify }: Hop, ca: string | undefined): Promise<Socket> {
     const tls = await import("node:tls");
     const { host } = endpointOf(url);
-    const servername = bitsOf(host) ? undefined : host;
+    const servername = familyOf(host) ? undefined : host;
     const secured = tls.connect({ socket, host, servername, ca, rejectUnauthorized: verify });
     try {
       return await this.#established(secured, "secureConnect");
@@ -120,7 +121,7 @@ class Connection {
   }
 
   async #established(socket: Socket, event: string): Promise<Socket> {
-    // An error with no listener would end the process. Whoever waits on the socket hears of it as well.
+    // An error event with no listener would end the process. Code that awaits the socket still gets the error.
     this.#sockets.push(socket.on("error", ignore));
     await once(socket, event, { signal: this.signal });
     return socket;
@@ -146,7 +147,7 @@ function basicAuth(header: string, url: URL): Record<string, string> {
   return { [header]: `Basic ${Buffer.concat([login.username, Buffer.from(":"), login.password]).toString("base64")}` };
 }
 
-/** An error's message may name the host; its code never does. */
+/** The error's code, which is safe to log. Its message is not, because it may name the host. */
 function codeOf(error: unknown): string {
   return error instanceof Error ? String("code" in error ? error.code : error.name) : "unknown";
 }

@@ -1,4 +1,4 @@
-/** Gets messages to one receiver, off the path of any roll. */
+/** Queues messages for one receiver and sends them with retries, in the background, so that no roll waits for them. */
 
 import { type Clock, doubling, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
@@ -10,13 +10,14 @@ import type { Route } from "./network.ts";
 import { post } from "./post.ts";
 
 export interface Message {
-  readonly about: Fields & { readonly namespace: string };
+  /** Names the object concerned in log lines. The namespace also selects the queue in the outbox. */
+  readonly logFields: Fields & { readonly namespace: string };
   readonly payload: Payload;
   readonly userAgent: string;
-  /** Asked at each attempt, so that a corrected proxy or CA rescues what is waiting. */
+  /** Called for each attempt, so that a corrected proxy or CA also applies to messages that are already queued. */
   readonly route: () => Route;
-  /** Whether to try again after a status that says the request itself is wrong. */
-  readonly retryRefusals: boolean;
+  /** Retry after any HTTP status other than 2xx. If false, only 408, 429 and 5xx are retried. */
+  readonly retryAnyStatus: boolean;
 }
 
 export interface SenderOptions {
@@ -42,14 +43,14 @@ const CAPACITY = 1000;
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 60_000;
 const LONGEST_RETRY_AFTER_MS = 10 * 60_000;
-const FLUSH_PATIENCE_MS = 2000;
+const FLUSH_TIMEOUT_MS = 2000;
 
 export class Sender {
   readonly #options: SenderOptions;
   readonly #outbox: Outbox<QueuedMessage>;
   #failuresInARow = 0;
-  /** The monotonic time until which the receiver asked to be left alone. */
-  #quietUntil = 0;
+  /** The monotonic time before which nothing is sent, as the receiver's Retry-After header asked. */
+  #retryNotBefore = 0;
 
   constructor(options: SenderOptions) {
     this.#options = options;
@@ -57,44 +58,47 @@ export class Sender {
       capacity: CAPACITY,
       concurrency: options.concurrency,
       clock: options.clock,
-      send: (parcel, signal) => this.#deliver(parcel, signal),
-      onDrop: (parcel) => this.#drop(parcel, "the queue is full, or reroll is stopping"),
+      send: (message, signal) => this.#deliver(message, signal),
+      onDrop: (message) => this.#drop(message, "the queue is full, or reroll is stopping"),
     });
   }
 
   send(message: Message): void {
-    this.#outbox.add(message.about.namespace, { ...message, attempts: 0 });
+    this.#outbox.add(message.logFields.namespace, { ...message, attempts: 0 });
   }
 
   flush(): Promise<void> {
-    return this.#outbox.flush(FLUSH_PATIENCE_MS);
+    return this.#outbox.flush(FLUSH_TIMEOUT_MS);
   }
 
-  async #deliver(parcel: QueuedMessage, signal: AbortSignal): Promise<void> {
+  async #deliver(message: QueuedMessage, signal: AbortSignal): Promise<void> {
     const { kind, maxAttempts, clock, log, metrics } = this.#options;
-    if (this.#quietUntil > clock.monotonic()) await sleep(clock, this.#quietUntil - clock.monotonic(), signal);
-    if (signal.aborted) return this.#drop(parcel, "reroll is stopping");
+    if (this.#retryNotBefore > clock.monotonic()) await sleep(clock, this.#retryNotBefore - clock.monotonic(), signal);
+    if (signal.aborted) return this.#drop(message, "reroll is stopping");
 
-    const setback = await this.#attempt(parcel, signal);
-    metrics.attempted(kind, setback ? "error" : "success");
-    if (!setback) {
+    const failure = await this.#attempt(message, signal);
+    metrics.attempted(kind, failure ? "error" : "success");
+    if (!failure) {
       this.#failuresInARow = 0;
-      return log.debug("Delivered", { what: kind, ...parcel.about });
+      return log.debug("Delivered", { what: kind, ...message.logFields });
     }
-    if (!setback.retry || ++parcel.attempts >= maxAttempts || signal.aborted) return this.#drop(parcel, setback.error);
+    if (!failure.retry || ++message.attempts >= maxAttempts || signal.aborted) {
+      return this.#drop(message, failure.error);
+    }
 
-    // The pause spares a receiver that is down. Going to the back lets others pass a message that it chokes on.
-    log.warning("Delivery failed; trying again", { what: kind, ...parcel.about, error: setback.error });
+    // Back off in case the receiver is down. Then requeue the message at the back, so that a message that the receiver
+    // always rejects does not block the others.
+    log.warning("Delivery failed; trying again", { what: kind, ...message.logFields, error: failure.error });
     await sleep(clock, doubling(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS, ++this.#failuresInARow), signal);
-    if (signal.aborted) this.#drop(parcel, setback.error);
-    else this.#outbox.add(parcel.about.namespace, parcel);
+    if (signal.aborted) this.#drop(message, failure.error);
+    else this.#outbox.add(message.logFields.namespace, message);
   }
 
-  async #attempt(parcel: QueuedMessage, signal: AbortSignal): Promise<SendFailure | undefined> {
+  async #attempt(message: QueuedMessage, signal: AbortSignal): Promise<SendFailure | undefined> {
     const { clock, timeoutMs } = this.#options;
     let route: Route;
     try {
-      route = parcel.route();
+      route = message.route();
     } catch (error) {
       return { error: messageOf(error), retry: false };
     }
@@ -104,12 +108,12 @@ export class Sender {
     const cancel = clock.after(timeoutMs, giveUp);
     signal.addEventListener("abort", giveUp);
     try {
-      const { status, retryAfter } = await post(route, parcel.payload, parcel.userAgent, deadline.signal);
+      const { status, retryAfter } = await post(route, message.payload, message.userAgent, deadline.signal);
       if (status >= 200 && status < 300) return undefined;
-      this.#quietUntil = Math.max(this.#quietUntil, clock.monotonic() + retryAfterMs(retryAfter, clock.now()));
-      const passing = status === 408 || status === 429 || status >= 500;
+      this.#retryNotBefore = Math.max(this.#retryNotBefore, clock.monotonic() + retryAfterMs(retryAfter, clock.now()));
+      const transient = status === 408 || status === 429 || status >= 500;
       const remark = status >= 300 && status < 400 ? "; redirects are not followed" : "";
-      return { error: `HTTP ${status}${remark}`, retry: passing || parcel.retryRefusals };
+      return { error: `HTTP ${status}${remark}`, retry: transient || message.retryAnyStatus };
     } catch (error) {
       return { error: messageOf(error), retry: true };
     } finally {
@@ -118,14 +122,14 @@ export class Sender {
     }
   }
 
-  #drop({ about }: QueuedMessage, error: string): void {
+  #drop({ logFields }: QueuedMessage, error: string): void {
     const { kind, log, metrics } = this.#options;
     metrics.dropped(kind);
-    log.error("Delivery given up", { what: kind, ...about, error });
+    log.error("Delivery given up", { what: kind, ...logFields, error });
   }
 }
 
-/** The header holds seconds or a date. */
+/** Retry-After holds a number of seconds or an HTTP date. */
 function retryAfterMs(header: string | undefined, now: number): number {
   if (!header) return 0;
   const delayMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - now;

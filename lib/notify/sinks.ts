@@ -1,4 +1,4 @@
-/** The body of an alert, for each receiver and for each of Reloader's two generations. */
+/** Builds the body of an alert for each kind of receiver (a sink), in the format of Reloader v1 or v2. */
 
 import type { ObjectReference } from "../api/types.ts";
 import { printable, someOf } from "../base/text.ts";
@@ -8,10 +8,11 @@ import { json, type Payload, plainText } from "./message.ts";
 
 export interface Alert {
   readonly type: "rolled" | "stale";
-  readonly workload: ObjectReference;
-  /** Never empty. */
+  readonly object: ObjectReference;
+  /** Holds at least one cause. */
   readonly causes: readonly Cause[];
   readonly at: Date;
+  /** The text of the setting `alert-additional-info`. */
   readonly additional: string;
 }
 
@@ -23,13 +24,13 @@ const TITLES = { rolled: "Workload rolled", stale: "Workload is stale" };
 const VERBS = { rolled: "Rolled", stale: "Now stale:" };
 
 const verbatim: Escape = (text) => text;
-const entities: Escape = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const markdown: Escape = (text) => entities(text).replace(/[\\`*_~#[\]]/g, "\\$&");
-/** Outside its widgets, Google Chat has no escape for the brackets that make a link or a mention. */
-const lookalikes: Escape = (text) => text.replaceAll("<", "‹").replaceAll(">", "›");
+const escapeHtml: Escape = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const escapeMarkdown: Escape = (text) => escapeHtml(text).replace(/[\\`*_~#[\]]/g, "\\$&");
+/** In Google Chat, `<` and `>` make a link or a mention. Outside widgets they cannot be escaped, only replaced. */
+const replaceAngleBrackets: Escape = (text) => text.replaceAll("<", "‹").replaceAll(">", "›");
 
-/** v1's one line. */
-function sentence({ type, workload, causes, additional }: Alert, escape: Escape): string {
+/** The text of an alert in Reloader v1's format: a single line. */
+function sentence({ type, object: workload, causes, additional }: Alert, escape: Escape): string {
   const named = (name: string, kind: string, namespace: string) =>
     `*${escape(name)}* of type *${escape(kind)}* in namespace *${escape(namespace)}*`;
   const sources = someOf(causes, MAX_CAUSES, ({ name, kind, namespace }) => named(name, kind.toUpperCase(), namespace));
@@ -37,8 +38,8 @@ function sentence({ type, workload, causes, additional }: Alert, escape: Escape)
   return additional ? `${escape(additional)} : ${text}` : text;
 }
 
-/** v2's three labelled items. */
-function facts({ workload, causes, at }: Alert, escape: Escape): { name: string; value: string }[] {
+/** The three labelled items of an alert in Reloader v2's format. */
+function facts({ object: workload, causes, at }: Alert, escape: Escape): { name: string; value: string }[] {
   const named = ({ namespace, name, kind }: ObjectReference | Cause) => escape(`${namespace}/${name} (${kind})`);
   return [
     { name: "Workload", value: named(workload) },
@@ -47,7 +48,7 @@ function facts({ workload, causes, at }: Alert, escape: Escape): { name: string;
   ];
 }
 
-/** The extra information, the title and the facts. */
+/** An alert in Reloader v2's format as lines of text: the additional information, the title and the labelled items. */
 function lines(alert: Alert, escape: Escape): string[] {
   const items = facts(alert, escape).map(({ name, value }) => `${name}: ${value}`);
   return [escape(alert.additional), TITLES[alert.type], ...items].filter(Boolean);
@@ -64,7 +65,11 @@ function messageCard(alert: Alert): Payload {
     "@context": "http://schema.org/extensions",
     themeColor: "0076D7",
     summary: title,
-    sections: [{ activityTitle: title, activitySubtitle: markdown(alert.additional), facts: facts(alert, markdown) }],
+    sections: [{
+      activityTitle: title,
+      activitySubtitle: escapeMarkdown(alert.additional),
+      facts: facts(alert, escapeMarkdown),
+    }],
   });
 }
 
@@ -84,12 +89,12 @@ function adaptiveCard(alert: Alert): Payload {
 }
 
 function chatCard(alert: Alert): Payload {
-  const header = { title: TITLES[alert.type], subtitle: lookalikes(alert.additional) };
-  const widgets = facts(alert, entities).map(({ name, value }) => ({ keyValue: { topLabel: name, content: value } }));
+  const header = { title: TITLES[alert.type], subtitle: replaceAngleBrackets(alert.additional) };
+  const widgets = facts(alert, escapeHtml).map(({ name, value }) => ({ keyValue: { topLabel: name, content: value } }));
   return json({ cards: [{ header, sections: [{ widgets }] }] });
 }
 
-function structuredEvent({ type, workload, causes, at, additional }: Alert): Payload {
+function structuredEvent({ type, object: workload, causes, at, additional }: Alert): Payload {
   const [first, ...others] = causes.map(({ kind, name, namespace }) => ({ kind, name, namespace }));
   return json({
     event: type === "rolled" ? "reload" : type,
@@ -111,17 +116,20 @@ function rawSentence(alert: Alert): Payload {
 
 const SINKS = {
   slack: {
-    v1: (alert) => slackAttachment(sentence(alert, entities)),
-    v2: (alert) => slackAttachment(lines(alert, entities).join("\n")),
+    v1: (alert) => slackAttachment(sentence(alert, escapeHtml)),
+    v2: (alert) => slackAttachment(lines(alert, escapeHtml).join("\n")),
   },
-  teams: { v1: (alert) => json({ text: sentence(alert, markdown) }), v2: messageCard },
+  teams: { v1: (alert) => json({ text: sentence(alert, escapeMarkdown) }), v2: messageCard },
   teamsWorkflow: { v1: adaptiveCard, v2: adaptiveCard },
-  gchat: { v1: (alert) => json({ text: sentence(alert, lookalikes) }), v2: chatCard },
+  gchat: { v1: (alert) => json({ text: sentence(alert, replaceAngleBrackets) }), v2: chatCard },
   raw: { v1: rawSentence, v2: (alert) => plainText(lines(alert, printable).join(" | ")) },
   structured: { v1: structuredEvent, v2: structuredEvent },
 } satisfies Record<string, Sink>;
 
-/** A Teams workflow accepts any body, then fails out of sight unless it finds an Adaptive Card there. */
+/**
+ * Matches the URL of a Teams workflow. A workflow accepts any body, but then fails silently unless the body is an
+ * Adaptive Card.
+ */
 const WORKFLOW_PATH = /\/workflows\/[^/]+\/triggers\/[^/]+\/paths\/invoke\b/;
 
 function sinkOf({ alertSink, alertStructured, alertWebhookUrl }: AlertSettings): Sink {

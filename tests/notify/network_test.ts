@@ -41,6 +41,11 @@ Deno.test("noProxy covers subdomains and ranges, and dangerousSkipTLSVerify only
     ["0.1", "https://10.0.0.1", false, false],
     ["10.0.0.0/8", "https://10.1.2.3", true, false],
     ["10.0.0.0/8", "https://[a00::1]", false, false],
+    ["10.0.0.1/99", "https://10.0.0.1", true, false],
+    ["10.0.0.1", "https://[::ffff:10.0.0.1]", false, false],
+    ["999.0.0.0/8, fe80::1%eth0", "https://[fe80::1]", false, false],
+    ["fd00::/8", "https://[fd12::1]", true, false],
+    ["fd00::/16", "https://[fd12::1]", false, false],
     ["fd00:0::1", "https://[fd00::1]", true, true],
     ["[fd00::1]:80", "https://[fd00::1]", false, false],
   ] as const;

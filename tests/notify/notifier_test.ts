@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { Notifier, type NotifierSettings } from "../../lib/notify/notifier.ts";
 import { eventually } from "../../tools/eventually.ts";
+import { projectPath } from "../../tools/project.ts";
 import { deployment, idleMetrics, memoryLog, rolled, valueOf } from "../report/support.ts";
 import { createAuthority } from "../support/tls.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
@@ -108,7 +109,7 @@ Deno.test("retries back off, obey Retry-After, and survive a receiver that never
   await it.clock.advance(16_000);
   assert.equal(await it.outcome(), "Delivered");
   assert.deepEqual(attemptsAt, [0, 1000, 3000, 33_000, 93_000, 119_000]);
-  assert.equal(await it.dropped("alert"), 0);
+  assert.equal(it.dropped("alert"), 0);
 });
 
 Deno.test("an alert is given up after eight attempts, and a v2 webhook is not, even when refused", async () => {
@@ -127,10 +128,10 @@ Deno.test("an alert is given up after eight attempts, and a v2 webhook is not, e
   it.notifier.webhook(CALL);
   await failures(10);
   assert.equal(await it.outcome(), "Delivered");
-  assert.deepEqual([await it.dropped("alert"), await it.dropped("webhook")], [1, 0]);
+  assert.deepEqual([it.dropped("alert"), it.dropped("webhook")], [1, 0]);
 });
 
-Deno.test("a redirect, a refusal, a bad address and a closed port are told without the URL", async () => {
+Deno.test("a redirect, a refusal, a bad address and a closed port are logged without the URL", async () => {
   await using it = start({});
   {
     await using receiver = startReceiver({
@@ -154,9 +155,9 @@ Deno.test("behind a silent receiver the queue is bounded, closing ends in time, 
   await using it = start({ alertWebhookUrl: receiver.url });
   for (let n = 0; n < 1005; n++) it.notifier.alert(rolled());
   await eventually(() => receiver.received.length === 1);
-  assert.equal(await it.dropped("alert"), 5);
+  assert.equal(it.dropped("alert"), 5);
   await it.stop();
-  assert.equal(await it.dropped("alert"), 1005);
+  assert.equal(it.dropped("alert"), 1005);
 });
 
 Deno.test("a private CA is trusted while it is configured, and only for the names that it certified", async () => {
@@ -215,7 +216,7 @@ for (const scheme of ["http", "https"]) {
   });
 }
 
-Deno.test("a SOCKS5 proxy carries plain and TLS requests, and its refusals are told", async () => {
+Deno.test("a SOCKS5 proxy carries plain and TLS requests, and its refusals are logged", async () => {
   await using plain = startReceiver();
   await using secure = startReceiver({ tls: authority.issue() });
   await using proxy = startSocksProxy("me:s3cret");
@@ -227,9 +228,22 @@ Deno.test("a SOCKS5 proxy carries plain and TLS requests, and its refusals are t
   assert.deepEqual(proxy.requests, [`127.0.0.1:${plain.port}`, `localhost:${secure.port}`]);
 
   it.settings.alertProxy = `socks5://you:s3cret@${proxy.host}`;
-  assert.match(await it.tryAlert(), /the proxy refused the password/);
+  assert.match(await it.tryAlert(), /handshake with the proxy failed \(Socks5 Authentication failed\)/);
   it.settings.alertProxy = `socks5h://${proxy.host}`;
-  assert.match(await it.tryAlert(), /the proxy hung up/);
+  assert.match(await it.tryAlert(), /handshake with the proxy failed \(Socket closed\)/);
+  it.settings.alertProxy = `socks5://me:${"s3cret".repeat(50)}@${proxy.host}`;
+  assert.match(await it.tryAlert(), /user name or password is too long/);
+});
+
+Deno.test("a SOCKS5 proxy that never answers times out", async () => {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  await using receiver = startReceiver();
+  await using it = start({ alertWebhookUrl: receiver.url, alertProxy: `socks5://127.0.0.1:${listener.addr.port}` });
+  it.notifier.alert(rolled());
+  using connection = await listener.accept();
+  await connection.read(new Uint8Array(1));
+  await it.clock.advance(10_000);
+  assert.equal(await it.outcome(), "Delivery failed; trying again: no reply in time");
 });
 
 Deno.test("with only the network permitted: no proxy from the environment, and caCerts adds to the roots", async () => {
@@ -239,6 +253,7 @@ Deno.test("with only the network permitted: no proxy from the environment, and c
   await using unverified = startReceiver({ tls: createAuthority().issue() });
   await using plain = startReceiver();
   await using proxy = startProxy();
+  await using socksProxy = startSocksProxy("me:s3cret");
   const receivers = [byCaCerts, bySystem, unverified, plain];
   const network = { caCerts: authority.cert, dangerousSkipTLSVerify: `127.0.0.1:${unverified.port}` };
   const source = `
@@ -246,20 +261,37 @@ Deno.test("with only the network permitted: no proxy from the environment, and c
     import { DEFAULT_NETWORK, routeTo, updateNetwork } from "${import.meta.resolve("../../lib/notify/network.ts")}";
     const { network } = updateNetwork(DEFAULT_NETWORK, ${JSON.stringify(network)});
     for (const url of ${JSON.stringify(receivers.map(({ url }) => url))}) {
-      await post(routeTo(network, url, ""), { contentType: "text/plain", body: "é" }, "test", new AbortController().signal);
+      for (const proxy of ["", "socks5://me:s3cret@${socksProxy.host}"]) {
+        const payload = { contentType: "text/plain", body: "é" };
+        await post(routeTo(network, url, proxy), payload, "test", new AbortController().signal);
+      }
     }`;
   const roots = await Deno.makeTempFile();
   try {
     await Deno.writeTextFile(roots, system.cert);
     const proxyUrl = `http://${proxy.host}`;
     const { success, stderr } = await new Deno.Command(Deno.execPath(), {
-      args: ["run", "--no-prompt", "--allow-net=127.0.0.1", `data:text/javascript,${encodeURIComponent(source)}`],
-      env: { DENO_CERT: roots, HTTP_PROXY: proxyUrl, HTTPS_PROXY: proxyUrl, NO_PROXY: "", no_proxy: "" },
+      args: [
+        "run",
+        `--config=${projectPath("deno.json")}`,
+        "--no-prompt",
+        "--allow-net=127.0.0.1",
+        `data:text/javascript,${encodeURIComponent(source)}`,
+      ],
+      env: {
+        // Deno's own check for a newer release would go through the proxy.
+        DENO_NO_UPDATE_CHECK: "1",
+        DENO_CERT: roots,
+        HTTP_PROXY: proxyUrl,
+        HTTPS_PROXY: proxyUrl,
+        NO_PROXY: "",
+        no_proxy: "",
+      },
     }).output();
     assert.ok(success, new TextDecoder().decode(stderr));
   } finally {
     await Deno.remove(roots);
   }
-  assert.deepEqual(receivers.map(({ received }) => received[0]?.body), ["é", "é", "é", "é"]);
+  assert.deepEqual(receivers.map(({ received }) => received.map(({ body }) => body)), Array(4).fill(["é", "é"]));
   assert.deepEqual(proxy.requests, []);
 });
