@@ -1,15 +1,21 @@
-/** Everything the controller has to tell. `reporter.ts` turns each into log lines, Events and metrics. */
+/** What the controller reports, as types. `report/reporter.ts` turns these into log lines, Events and metrics. */
 
 import type { FeedHealth, ObjectReference, Resource } from "./api/types.ts";
 import type { Cause } from "./source/source.ts";
 
+/**
+ * Something that happened in the controller. `object` is the Kubernetes object concerned, usually a workload, and
+ * `causes` are the changes to sources that call for its roll.
+ */
 export type Occurrence =
   | {
     readonly type: "rolled";
     readonly object: ObjectReference;
-    /** Never empty. */
+    /** Holds at least one cause. */
     readonly causes: readonly Cause[];
+    /** How long the write to the API server took. */
     readonly writeMs: number;
+    /** The time from seeing the change to completing the roll, including any wait. */
     readonly sinceChangeMs: number;
   }
   | {
@@ -19,13 +25,13 @@ export type Occurrence =
     readonly writeMs: number;
     readonly error: string;
   }
-  /** Under `--dry-run`. */
+  /** reroll would have rolled the workload, but runs with `--dry-run`. */
   | { readonly type: "wouldRoll"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
-  /** Under `mode: notify`, once for each change. */
+  /** The workload needs a restart, but has `mode: notify`. Reported once for each change. */
   | { readonly type: "stale"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
-  /** Another writer's rollout delivered these changes. */
+  /** Another writer started a rollout that gives the pods these changes, so reroll does not need to roll. */
   | { readonly type: "superseded"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
-  /** Once each time that a roll starts to wait for another reason. */
+  /** A roll has to wait. Reported when the wait starts, and again whenever its reason changes. */
   | {
     readonly type: "waiting";
     readonly object: ObjectReference;
@@ -34,39 +40,48 @@ export type Occurrence =
     readonly detail: string;
     readonly until?: number | undefined;
   }
-  /** An Event with this reason, and a log line. The controller says each once. */
+  /**
+   * Becomes a log line and an Event with this reason: of type Warning, or Normal for a note. The reporter does not
+   * filter repeats, so the caller reports a lasting condition only once. Each reason has its log message in
+   * `report/reporter.ts`.
+   */
   | {
     readonly type: "warning" | "note";
     readonly object: ObjectReference;
     readonly reason: string;
     readonly message: string;
   }
+  /** The workload's record was written without a roll. */
   | { readonly type: "saved"; readonly object: ObjectReference }
   /** A request other than a roll failed, and will be tried again. */
   | { readonly type: "stepFailed"; readonly object: ObjectReference; readonly step: string; readonly error: string }
-  /** A list made for a change failed, and will be tried again. */
+  /** A request to list the workloads of a namespace, or to get the Namespace, failed and will be tried again. */
   | { readonly type: "listFailed"; readonly resource: string; readonly namespace: string; readonly error: string }
-  /** Logged once for each `right`, however often it occurs. */
+  /**
+   * RBAC forbids a request. `cost` says what reroll cannot do as a result. The reporter logs each `right` only once.
+   */
   | { readonly type: "missingRight"; readonly right: string; readonly cost: string; readonly resource?: Resource }
-  /** A source or a namespace came, was written or went. The first list is not reported. */
+  /** A source or a namespace was created, updated or deleted. The objects of the initial list are not reported. */
   | {
     readonly type: "observed";
     readonly resource: string;
     readonly event: "add" | "update" | "delete";
     readonly outcome: "handled" | "no_data_change" | "ignored_or_not_selected";
-    /** The Kind of each workload that was looked at, and of each that follows the source. */
+    /** The kind of each workload that was checked against the source. */
     readonly scanned: readonly string[];
+    /** The kind of each workload that follows the source. */
     readonly matched: readonly string[];
   }
+  /** An item was added to the work queue. */
   | { readonly type: "queued" }
-  /** One piece of queued work ended. */
+  /** An item of the work queue was processed. */
   | {
     readonly type: "reconciled";
     readonly result: "success" | "error" | "skipped";
     readonly queuedMs: number;
     readonly durationMs: number;
   }
-  /** Only when it differs from the feed's last one. `namespace` is empty for a cluster-wide feed. */
+  /** A feed's health changed. `namespace` is empty for a cluster-wide feed. */
   | {
     readonly type: "feedHealth";
     readonly resource: string;
@@ -77,7 +92,7 @@ export type Occurrence =
 
 export type Report = (occurrence: Occurrence) => void;
 
-/** Read when metrics are scraped. */
+/** The controller's current state, read each time that the metrics are scraped. */
 export interface Gauges {
   readonly leading: boolean;
   readonly queueDepth: number;
@@ -86,6 +101,6 @@ export interface Gauges {
   readonly recordsInMemory: number;
   readonly rolloutsInProgress: number;
   readonly staleByReason: ReadonlyMap<string, number>;
-  /** 0 while nothing is stale. */
+  /** How long the workload that has been stale the longest has waited, or 0 if none is stale. */
   readonly oldestStaleMs: number;
 }

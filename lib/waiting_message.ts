@@ -15,7 +15,7 @@ export function formatWaitingMessage(wait: WaitingMessage): string {
   return `Roll is waiting (${wait.reason}): ${detailWithEnd(wait)}`;
 }
 
-/** In an Event, the names of the changed sources follow the message. They are not part of the result. */
+/** Returns `undefined` for any other text. Ignores the changed sources that an Event lists after the message. */
 export function parseWaitingMessage(text: string): WaitingMessage | undefined {
   const [, reason, detail, until] =
     /^Roll is waiting \(([a-z-]+)\): (.*?)(?: \(until (\S+)\))?(?:: (?:ConfigMap|Secret).*)?$/.exec(text) ?? [];

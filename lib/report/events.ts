@@ -1,22 +1,25 @@
-/** Kubernetes Events, through the core API: the only one that Reloader's chart grants. */
+/** Records Kubernetes Events. It uses the core API, because Reloader's chart grants no right to `events.k8s.io`. */
 
+import type { CoreV1Event } from "@kubernetes/client-node";
 import { failedWith, tolerating } from "../api/errors.ts";
 import { EVENTS } from "../api/resources.ts";
 import type { Api, ObjectReference } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { LruCache } from "../base/lru.ts";
 import { messageOf, printable } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
 import type { Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { Outbox } from "./outbox.ts";
 
-export interface Notice {
-  readonly subject: ObjectReference;
+/** An Event to record about `object`. */
+export interface EventInput {
+  readonly object: ObjectReference;
   readonly type: "Normal" | "Warning";
   readonly reason: string;
   readonly message: string;
   readonly component: string;
-  /** Gets an Event of its own even if it reads like the last. */
+  /** Create a new Event even if the previous one has the same message, instead of raising its count. */
   readonly distinct?: boolean;
 }
 
@@ -25,48 +28,48 @@ export interface EventRecorderOptions {
   readonly clock: Clock;
   readonly log: Log;
   readonly metrics: Metrics;
-  /** Told of refused rights. */
+  /** Receives a `missingRight` occurrence if RBAC forbids writing Events. */
   readonly report: Report;
 }
 
-/** One Event object: a notice and its repeats. */
-interface Series {
-  readonly notice: Notice;
+/** One Event object on the API server, which counts the repeats of one message. */
+interface EventSeries {
+  readonly input: EventInput;
   readonly name: string;
   readonly firstAt: number;
   lastAt: number;
   count: number;
-  /** 0 until the object exists. */
+  /** The count that the API server has, or 0 if the Event does not exist there. */
   storedCount: number;
-  /** Queued or being sent. Repeats meanwhile only raise the count. */
+  /** True while the Event is queued or being sent. A repeat during that time only raises `count`. */
   pending: boolean;
 }
 
-/** What is remembered for one object and reason. */
-interface History {
+/** The rate limit (a token bucket) and the latest Event for one object and one reason. */
+interface ReasonState {
   tokens: number;
   refilledAt: number;
-  latest?: Series;
+  latest?: EventSeries;
 }
 
-// The first three are client-go's.
+// These three are the defaults of client-go's event recorder.
 const BURST = 25;
 const REFILL_MS = 5 * 60_000;
-const MAX_HISTORIES = 4096;
+const MAX_REASON_STATES = 4096;
 
 const CAPACITY = 2000;
 const CONCURRENCY = 4;
 const MAX_ATTEMPTS = 5;
 const REFUSAL_MEMORY_MS = 5 * 60_000;
 const MAX_MESSAGE_LENGTH = 1024;
-const FLUSH_PATIENCE_MS = 2000;
+const FLUSH_TIMEOUT_MS = 2000;
 
 export class EventRecorder {
   readonly #options: EventRecorderOptions;
-  readonly #outbox: Outbox<Series>;
-  /** Least recently used first. */
-  readonly #histories = new Map<string, History>();
-  /** The verbs and namespaces that were refused since `#refusalsExpireAt` was set. */
+  readonly #outbox: Outbox<EventSeries>;
+  /** Keyed by the uid of the object and the reason. */
+  readonly #reasonStates = new LruCache<ReasonState>(MAX_REASON_STATES);
+  /** Each "VERB NAMESPACE" that RBAC forbade. Such a request is not sent again until `#refusalsExpireAt`. */
   readonly #refusals = new Set<string>();
   #refusalsExpireAt = 0;
 
@@ -81,45 +84,42 @@ export class EventRecorder {
     });
   }
 
-  /** Returns at once. A repeat that is throttled shows in the count of the next one that is not. */
-  record(notice: Notice): void {
-    const history = this.#historyOf(notice);
+  /** Queues the Event and returns at once. A rate-limited repeat is not sent, but the next write counts it. */
+  record(input: EventInput): void {
+    const state = this.#reasonStateOf(input);
     const now = this.#options.clock.now();
-    const repeats = !notice.distinct && history.latest?.notice.message === notice.message;
-    const series = history.latest = repeats ? history.latest! : newSeries(notice, now);
+    const repeats = !input.distinct && state.latest?.input.message === input.message;
+    const series = state.latest = repeats ? state.latest! : newSeries(input, now);
     series.count++;
     series.lastAt = now;
     if (series.pending) return;
-    if (history.tokens < 1) return this.#drop(series);
-    history.tokens--;
+    if (state.tokens < 1) return this.#drop(series);
+    state.tokens--;
     series.pending = true;
-    this.#outbox.add(notice.subject.namespace, series);
+    this.#outbox.add(input.object.namespace, series);
   }
 
   flush(): Promise<void> {
-    return this.#outbox.flush(FLUSH_PATIENCE_MS);
+    return this.#outbox.flush(FLUSH_TIMEOUT_MS);
   }
 
-  #historyOf({ subject, reason }: Notice): History {
-    const key = `${subject.uid} ${reason}`;
+  #reasonStateOf({ object, reason }: EventInput): ReasonState {
+    const key = `${object.uid} ${reason}`;
     const now = this.#options.clock.monotonic();
-    const history = this.#histories.get(key) ?? { tokens: BURST, refilledAt: now };
-    history.tokens = Math.min(BURST, history.tokens + (now - history.refilledAt) / REFILL_MS);
-    history.refilledAt = now;
-    this.#histories.delete(key);
-    this.#histories.set(key, history);
-    if (this.#histories.size > MAX_HISTORIES) this.#histories.delete(this.#histories.keys().next().value!);
-    return history;
+    const state = this.#reasonStates.getOrCompute(key, () => ({ tokens: BURST, refilledAt: now }));
+    state.tokens = Math.min(BURST, state.tokens + (now - state.refilledAt) / REFILL_MS);
+    state.refilledAt = now;
+    return state;
   }
 
-  async #deliver(series: Series, signal: AbortSignal): Promise<void> {
+  async #deliver(series: EventSeries, signal: AbortSignal): Promise<void> {
     const { clock, log, metrics, report } = this.#options;
-    const { subject, reason } = series.notice;
+    const { object, reason } = series.input;
     let failures = 0;
     while (series.storedCount < series.count) {
       const verb = series.storedCount === 0 ? "create" : "patch";
-      const right = `${verb} ${subject.namespace}`;
-      if (signal.aborted || this.#wasRefused(right)) return this.#drop(series);
+      const permission = `${verb} ${object.namespace}`;
+      if (signal.aborted || this.#wasRefused(permission)) return this.#drop(series);
       try {
         await (verb === "create" ? this.#create(series, signal) : this.#patch(series, signal));
         metrics.attempted("event", "success");
@@ -129,14 +129,14 @@ export class EventRecorder {
           await sleep(clock, error.retryAfterMs ?? doubling(500, 10_000, failures), signal);
           continue;
         }
-        if (isRefusedRight(error)) {
-          this.#refusals.add(right);
+        if (isMissingRight(error)) {
+          this.#refusals.add(permission);
           const cost = verb === "create" ? "No Events are recorded" : "Repeats of an Event are not counted";
-          report({ type: "missingRight", right: `${verb} events`, cost });
+          report({ type: "missingRight", right: `${verb} events`, cost, resource: EVENTS });
         } else {
-          // A namespace that is going or gone takes no Events, and nobody would read them.
+          // A terminating or deleted namespace rejects Events. Nobody would read them, so that is no warning.
           const level = failedWith(error, "forbidden", "not-found", "aborted") ? "debug" : "warning";
-          const { namespace, name } = subject;
+          const { namespace, name } = object;
           log[level]("Could not record an Event", { namespace, name, reason, error: messageOf(error) });
         }
         return this.#drop(series);
@@ -145,62 +145,62 @@ export class EventRecorder {
     series.pending = false;
   }
 
-  async #create(series: Series, signal: AbortSignal): Promise<void> {
-    const { count, notice: { subject: { namespace } } } = series;
+  async #create(series: EventSeries, signal: AbortSignal): Promise<void> {
+    const { count, input: { object: { namespace } } } = series;
     const request = { method: "POST", resource: EVENTS, namespace, body: eventOf(series), signal } as const;
-    // A conflict means that an earlier attempt got through, with a count that is no longer known.
+    // A conflict means that an earlier attempt created the Event. Its stored count is unknown, so assume 1.
     series.storedCount = await tolerating(this.#options.api.request(request), "conflict") ? count : 1;
   }
 
-  async #patch(series: Series, signal: AbortSignal): Promise<void> {
-    const { count, name, lastAt, notice: { subject: { namespace } } } = series;
-    const body = { count, lastTimestamp: new Date(lastAt).toISOString() };
+  async #patch(series: EventSeries, signal: AbortSignal): Promise<void> {
+    const { count, name, lastAt, input: { object: { namespace } } } = series;
+    const body: Partial<CoreV1Event> = { count, lastTimestamp: new Date(lastAt) };
     const request = { method: "PATCH", resource: EVENTS, namespace, name, body, signal } as const;
-    // Events expire, and this one is then created again.
+    // The API server deletes old Events. If this one is gone, a stored count of 0 makes `#deliver` create it again.
     series.storedCount = await tolerating(this.#options.api.request(request), "not-found") ? count : 0;
   }
 
-  #wasRefused(right: string): boolean {
+  #wasRefused(permission: string): boolean {
     const now = this.#options.clock.monotonic();
     if (now >= this.#refusalsExpireAt) {
       this.#refusals.clear();
       this.#refusalsExpireAt = now + REFUSAL_MEMORY_MS;
     }
-    return this.#refusals.has(right);
+    return this.#refusals.has(permission);
   }
 
-  #drop(series: Series): void {
+  #drop(series: EventSeries): void {
     series.pending = false;
     this.#options.metrics.dropped("event");
   }
 }
 
-function isRefusedRight(error: unknown): boolean {
+function isMissingRight(error: unknown): boolean {
   return failedWith(error, "forbidden") && !error.message.includes("being terminated");
 }
 
-function newSeries(notice: Notice, now: number): Series {
-  // A name has at most 253 characters, and each part between dots ends in a letter or digit.
-  const stem = notice.subject.name.slice(0, 230).replace(/[.-]+$/, "");
+function newSeries(input: EventInput, now: number): EventSeries {
+  // An Event's name has at most 253 characters, and each part between dots must end in a letter or digit.
+  const stem = input.object.name.slice(0, 230).replace(/[.-]+$/, "");
   const name = `${stem}.${Math.floor(now).toString(16)}${crypto.randomUUID().slice(0, 8)}`;
-  return { notice, name, firstAt: now, lastAt: now, count: 0, storedCount: 0, pending: false };
+  return { input, name, firstAt: now, lastAt: now, count: 0, storedCount: 0, pending: false };
 }
 
-function eventOf({ notice, name, firstAt, lastAt, count }: Series) {
-  const { apiVersion, kind, namespace, name: subjectName, uid } = notice.subject;
-  const message = printable(notice.message);
+function eventOf({ input, name, firstAt, lastAt, count }: EventSeries): CoreV1Event {
+  const { apiVersion, kind, namespace, name: objectName, uid } = input.object;
+  const message = printable(input.message);
   return {
     apiVersion: "v1",
     kind: "Event",
     metadata: { name, namespace },
-    involvedObject: { apiVersion, kind, namespace, name: subjectName, uid },
-    type: notice.type,
-    reason: notice.reason,
+    involvedObject: { apiVersion, kind, namespace, name: objectName, uid },
+    type: input.type,
+    reason: input.reason,
     message: message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message,
-    source: { component: notice.component },
-    reportingComponent: notice.component,
-    firstTimestamp: new Date(firstAt).toISOString(),
-    lastTimestamp: new Date(lastAt).toISOString(),
+    source: { component: input.component },
+    reportingComponent: input.component,
+    firstTimestamp: new Date(firstAt),
+    lastTimestamp: new Date(lastAt),
     count,
   };
 }

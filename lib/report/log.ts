@@ -18,7 +18,7 @@ export interface Log {
 
 const CATEGORY = "reroll";
 
-/** A process has one log: a second call takes over from the first. */
+/** LogTape has one global configuration, so a second call also changes the log that the first call returned. */
 export function createLog({ level, format }: { level: LogLevel; format: Settings["logFormat"] }): Log {
   const stderr = ({ timestamp, level, rawMessage, properties }: LogRecord) =>
     writeLine(LINE_FORMATS[format]({ timestamp, level, message: String(rawMessage), fields: properties as Fields }));
@@ -52,6 +52,6 @@ function writeLine(line: string): void {
   try {
     while (bytes.length > 0) bytes = bytes.subarray(Deno.stderr.writeSync(bytes));
   } catch {
-    // Nobody reads the log any more, which is no reason to stop rolling workloads.
+    // stderr is closed. Losing the log is no reason to stop rolling workloads.
   }
 }

@@ -1,11 +1,13 @@
-/** How one log entry is written. Whatever it holds, it takes one line and cannot steer a terminal. */
+/**
+ * Formats a log entry as one line. Control characters are escaped, so no value can add a line or control a terminal.
+ */
 
 import { printable } from "../base/text.ts";
 
 /** A field that is `undefined` is left out. */
 export type Fields = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 
-export interface Entry {
+export interface LogEntry {
   readonly timestamp: number;
   readonly level: string;
   readonly message: string;
@@ -15,7 +17,7 @@ export interface Entry {
 const RESERVED_NAMES = new Set(["time", "level", "msg"]);
 const NEEDS_NO_QUOTES = /^[\w./@^+-]+$/;
 
-function pairsOf({ timestamp, level, message, fields }: Entry): (readonly [string, Fields[string]])[] {
+function pairsOf({ timestamp, level, message, fields }: LogEntry): (readonly [string, Fields[string]])[] {
   return [
     ["time", new Date(timestamp).toISOString()],
     ["level", level],
@@ -26,11 +28,12 @@ function pairsOf({ timestamp, level, message, fields }: Entry): (readonly [strin
   ];
 }
 
-function word(text: string): string {
+function quoteIfNeeded(text: string): string {
   return NEEDS_NO_QUOTES.test(text) ? text : JSON.stringify(text);
 }
 
 export const LINE_FORMATS = {
-  text: (entry: Entry) => printable(pairsOf(entry).map(([name, value]) => `${name}=${word(String(value))}`).join(" ")),
-  json: (entry: Entry) => printable(JSON.stringify(Object.fromEntries(pairsOf(entry)))),
+  text: (entry: LogEntry) =>
+    printable(pairsOf(entry).map(([name, value]) => `${name}=${quoteIfNeeded(String(value))}`).join(" ")),
+  json: (entry: LogEntry) => printable(JSON.stringify(Object.fromEntries(pairsOf(entry)))),
 };

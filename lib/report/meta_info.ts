@@ -1,4 +1,4 @@
-/** The ConfigMap in which Reloader's users look up the release and the settings in force. */
+/** Writes the meta-info: the ConfigMap in which Reloader's users look up the running release and its settings. */
 
 import { failedWith, tolerating } from "../api/errors.ts";
 import { CONFIG_MAPS } from "../api/resources.ts";
@@ -10,12 +10,13 @@ import type { Log } from "./log.ts";
 
 const LABEL_VALUE = "reloader";
 
-/** Replicas that start together write at the same moment. */
+/** Replicas that start together may write the ConfigMap at the same moment, so a conflict is retried. */
 const MAX_ATTEMPTS = 3;
 
-const toldOfMissingRight = new WeakSet<Log>();
+/** The logs that already have the warning about the missing right. Each gets it only once. */
+const warnedOfMissingRight = new WeakSet<Log>();
 
-/** Resolves to whether the ConfigMap now says what `settings` do. Never rejects. */
+/** Creates or updates the ConfigMap. Resolves to true if it now matches `settings`, and never rejects. */
 export async function publishMetaInfo(api: Api, settings: Settings, log: Log): Promise<boolean> {
   const namespace = settings.ownNamespace;
   if (!namespace || settings.dryRun) return false;
@@ -27,8 +28,8 @@ export async function publishMetaInfo(api: Api, settings: Settings, log: Log): P
       if (failedWith(error, "conflict") && attempt < MAX_ATTEMPTS) continue;
       if (!failedWith(error, "forbidden")) {
         log.warning("Could not publish the meta-info", { namespace, name: META_INFO, error: messageOf(error) });
-      } else if (!toldOfMissingRight.has(log)) {
-        toldOfMissingRight.add(log);
+      } else if (!warnedOfMissingRight.has(log)) {
+        warnedOfMissingRight.add(log);
         const right = `get, create and update configmaps in ${namespace}`;
         log.warning("Missing a right", { right, cost: `${META_INFO} is not kept current`, error: error.message });
       }

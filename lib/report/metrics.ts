@@ -1,4 +1,4 @@
-/** Which series each occurrence moves. `series.ts` lists them. */
+/** Updates the metrics for each occurrence, and renders them for a scrape. `series.ts` defines the metrics. */
 
 import type { FinishedRequest, ObjectReference } from "../api/types.ts";
 import type { Gauges, Occurrence } from "../occurrence.ts";

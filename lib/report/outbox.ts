@@ -1,4 +1,7 @@
-/** A bounded queue of things to send, in which namespaces take turns, so that a noisy one delays and loses only its own. */
+/**
+ * A bounded queue of items to send. Namespaces are served round-robin, so a namespace with many items does not hold up
+ * the others or push their items out.
+ */
 
 import type { Clock } from "../base/clock.ts";
 
@@ -6,39 +9,39 @@ export interface OutboxOptions<Item> {
   readonly capacity: number;
   readonly concurrency: number;
   readonly clock: Clock;
-  /** Never rejects, and returns soon after the signal aborts. */
+  /** Must never reject, and must return soon after the signal aborts. */
   readonly send: (item: Item, signal: AbortSignal) => Promise<void>;
-  /** For an item that `send` will never get. */
+  /** Called instead of `send` for an item that is dropped, because the outbox is full or a flush timed out. */
   readonly onDrop: (item: Item) => void;
 }
 
 export class Outbox<Item> {
   readonly #options: OutboxOptions<Item>;
-  /** In the order of their turns. None is empty. */
-  readonly #lanes = new Map<string, Item[]>();
+  /** One queue for each namespace that has items. The first in the map is served next. */
+  readonly #queues = new Map<string, Item[]>();
   readonly #workers = new Set<Promise<void>>();
-  #abandon = new AbortController();
+  #abortSends = new AbortController();
   #size = 0;
 
   constructor(options: OutboxOptions<Item>) {
     this.#options = options;
   }
 
-  /** When it is full, the namespace with the most waiting loses its oldest. */
+  /** If the outbox is full, this drops the oldest item of the namespace that has the most items. */
   add(namespace: string, item: Item): void {
-    const lane = this.#lanes.get(namespace);
-    if (lane) lane.push(item);
-    else this.#lanes.set(namespace, [item]);
-    if (++this.#size > this.#options.capacity) this.#options.onDrop(this.#shift(this.#longestLane()));
+    const queue = this.#queues.get(namespace);
+    if (queue) queue.push(item);
+    else this.#queues.set(namespace, [item]);
+    if (++this.#size > this.#options.capacity) this.#options.onDrop(this.#shift(this.#busiestNamespace()));
     this.#startWorker();
   }
 
-  /** Resolves once everything is sent. What is left when the patience runs out is dropped. */
-  async flush(patienceMs: number): Promise<void> {
-    const cancel = this.#options.clock.after(patienceMs, () => {
-      while (this.#size > 0) this.#options.onDrop(this.#takeTurn());
-      this.#abandon.abort();
-      this.#abandon = new AbortController();
+  /** Resolves once every item is sent. After `timeoutMs`, it drops the queued items and aborts those being sent. */
+  async flush(timeoutMs: number): Promise<void> {
+    const cancel = this.#options.clock.after(timeoutMs, () => {
+      while (this.#size > 0) this.#options.onDrop(this.#takeNext());
+      this.#abortSends.abort();
+      this.#abortSends = new AbortController();
     });
     while (this.#workers.size > 0) await Promise.all(this.#workers);
     cancel();
@@ -54,26 +57,26 @@ export class Outbox<Item> {
   }
 
   async #work(): Promise<void> {
-    // Whoever added the item finishes first.
+    // Yield first, so that `send` never runs on the stack of the code that called `add`.
     await undefined;
-    while (this.#size > 0) await this.#options.send(this.#takeTurn(), this.#abandon.signal);
+    while (this.#size > 0) await this.#options.send(this.#takeNext(), this.#abortSends.signal);
   }
 
-  #takeTurn(): Item {
-    const [namespace, lane] = this.#lanes.entries().next().value!;
-    this.#lanes.delete(namespace);
-    this.#lanes.set(namespace, lane);
+  #takeNext(): Item {
+    const [namespace, queue] = this.#queues.entries().next().value!;
+    this.#queues.delete(namespace);
+    this.#queues.set(namespace, queue);
     return this.#shift(namespace);
   }
 
   #shift(namespace: string): Item {
-    const lane = this.#lanes.get(namespace)!;
-    if (lane.length === 1) this.#lanes.delete(namespace);
+    const queue = this.#queues.get(namespace)!;
+    if (queue.length === 1) this.#queues.delete(namespace);
     this.#size--;
-    return lane.shift()!;
+    return queue.shift()!;
   }
 
-  #longestLane(): string {
-    return this.#lanes.entries().reduce((longest, next) => next[1].length > longest[1].length ? next : longest)[0];
+  #busiestNamespace(): string {
+    return this.#queues.entries().reduce((longest, next) => next[1].length > longest[1].length ? next : longest)[0];
   }
 }

@@ -1,24 +1,11 @@
 /** Counters, gauges and histograms in Prometheus's text format. prom-client would cost 7 MB of resident memory. */
 
-/** Every sample of one family gives its labels in the same order. */
+/** Always give the labels of one metric in the same order. Another order would be counted as another series. */
 export type Labels = Readonly<Record<string, string>>;
 
+/** One metric with all its series, as lines of the text format. */
 export interface Family {
   lines(): Iterable<string>;
-}
-
-function labelText(labels: Labels): string {
-  return Object.entries(labels)
-    .map(([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`)
-    .join(",");
-}
-
-function sample(name: string, labels: string, value: number): string {
-  return labels ? `${name}{${labels}} ${value}` : `${name} ${value}`;
-}
-
-function heading(name: string, type: string, help: string): string[] {
-  return [`# HELP ${name} ${help}`, `# TYPE ${name} ${type}`];
 }
 
 /** A family whose values are kept elsewhere and read at each scrape. */
@@ -40,7 +27,9 @@ export function sampled(
 export class Counter<L extends Labels = Record<string, never>> implements Family {
   readonly #counts = new Map<string, number>();
 
-  /** `known` series exist from the start at 0, since `increase()` does not see a series' first sample. */
+  /**
+   * The series in `known` are exported as 0 from the start. Otherwise `increase()` would miss their first increment.
+   */
   constructor(readonly name: string, readonly help: string, known: readonly L[] = []) {
     for (const labels of known) this.#counts.set(labelText(labels), 0);
   }
@@ -57,7 +46,7 @@ export class Counter<L extends Labels = Record<string, never>> implements Family
 }
 
 interface Distribution {
-  /** For each bound, how many observations were at most that. */
+  /** For each bucket's upper bound, the number of observations less than or equal to it. */
   readonly cumulative: number[];
   count: number;
   sumSeconds: number;
@@ -110,4 +99,18 @@ export class Histogram<L extends Labels = Record<string, never>> implements Fami
 
 export function exposition(families: readonly Family[]): string {
   return families.flatMap((family) => [...family.lines()]).join("\n") + "\n";
+}
+
+function labelText(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`)
+    .join(",");
+}
+
+function sample(name: string, labels: string, value: number): string {
+  return labels ? `${name}{${labels}} ${value}` : `${name} ${value}`;
+}
+
+function heading(name: string, type: string, help: string): string[] {
+  return [`# HELP ${name} ${help}`, `# TYPE ${name} ${type}`];
 }

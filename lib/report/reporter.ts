@@ -5,7 +5,7 @@ import type { Clock } from "../base/clock.ts";
 import type { Occurrence, Report } from "../occurrence.ts";
 import type { Cause } from "../source/source.ts";
 import { detailWithEnd, formatWaitingMessage } from "../waiting_message.ts";
-import { EventRecorder, type Notice } from "./events.ts";
+import { type EventInput, EventRecorder } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { describeCauses, describeObject } from "./wording.ts";
@@ -23,7 +23,7 @@ export interface ReporterOptions {
 
 export interface Reporter {
   readonly report: Report;
-  /** Sends the Events that are waiting, for two seconds at most. */
+  /** Sends the queued Events, and gives up after two seconds. */
   flush(): Promise<void>;
 }
 
@@ -36,49 +36,72 @@ export function createReporter({ log, metrics, api, clock, eventsEnabled, alert 
     }
     metrics.count(occurrence);
     writeLog(log, occurrence);
-    const notice = eventsEnabled && noticeOf(occurrence);
-    if (notice) events.record(notice);
+    const event = eventsEnabled && eventFor(occurrence);
+    if (event) events.record(event);
     if (occurrence.type === "rolled" || occurrence.type === "stale") alert?.(occurrence);
   };
   const events = new EventRecorder({ api, clock, log, metrics, report });
   return { report, flush: () => events.flush() };
 }
 
-const FEED_LINES: Readonly<Record<FeedHealth, readonly ["debug" | "info" | "warning", string]>> = {
+const FEED_MESSAGES: Readonly<Record<FeedHealth, readonly ["debug" | "info" | "warning", string]>> = {
   watching: ["info", "Watching"],
   unwatchable: ["info", "Watching is forbidden; listing instead"],
-  forbidden: ["warning", "Listing is forbidden; going on without, and trying again"],
+  forbidden: ["warning", "Listing is forbidden; continuing without this resource, and trying again"],
   absent: ["info", "The server does not have this resource; it is picked up if it appears"],
   failing: ["warning", "Watch is failing; trying again"],
+};
+
+/** The log message for each reason of a warning or a note. A reason that is missing here is its own message. */
+const REASON_MESSAGES: Readonly<Record<string, string>> = {
+  Evicted: "Evicted an outdated pod",
+  EvictionBlocked: "An outdated pod cannot be evicted yet",
+  Flapping: "Sources keep changing; spacing out the rolls",
+  InternalError: "Internal error while handling a workload",
+  InvalidAnnotation: "An annotation or a workloadRef is invalid",
+  InvalidConfiguration: "The live configuration has a problem",
+  PastLimit: "An object exceeds one of reroll's limits",
+  RecordAltered: "Another writer keeps altering the record",
+  RecordInMemory: "The record is kept in memory only",
+  Recreated: "Recreated a Job from its spare",
+  Reverted: "Another writer reverted the roll",
+  RolloutFailed: "The rollout failed",
+  StalePods: "The pods were not replaced and keep the old data",
+  StraySpare: "Found a spare of a Job that is not being replaced",
+  Suspended: "Started no run of a suspended CronJob",
+  TooCostly: "Patterns are too costly to try on every source",
+  UnreadableRecord: "The record cannot be read",
 };
 
 function writeLog(log: Log, occurrence: Occurrence): void {
   switch (occurrence.type) {
     case "rolled":
-      return log.info("Rolled", { ...about(occurrence), sinceChangeMs: Math.round(occurrence.sinceChangeMs) });
+      return log.info("Rolled", { ...fieldsOf(occurrence), sinceChangeMs: Math.round(occurrence.sinceChangeMs) });
     case "rollFailed":
-      return log.error("Roll failed; trying again", { ...about(occurrence), error: occurrence.error });
+      return log.error("Roll failed; trying again", { ...fieldsOf(occurrence), error: occurrence.error });
     case "wouldRoll":
-      return log.info("Would roll", about(occurrence));
+      return log.info("Would roll", fieldsOf(occurrence));
     case "stale":
-      return log.info("Stale", about(occurrence));
+      return log.info("Stale", fieldsOf(occurrence));
     case "superseded":
-      return log.info("Another writer's rollout delivered the change", about(occurrence));
+      return log.info("Another writer's rollout delivered the change", fieldsOf(occurrence));
     case "waiting":
       return log.info("Waiting", {
-        ...about(occurrence),
+        ...fieldsOf(occurrence),
         reason: occurrence.reason,
         detail: detailWithEnd(occurrence),
       });
     case "warning":
-      return log.warning("Warning", { ...about(occurrence), reason: occurrence.reason, detail: occurrence.message });
-    case "note":
-      return log.info("Note", { ...about(occurrence), reason: occurrence.reason, detail: occurrence.message });
+    case "note": {
+      const { type, reason, message: detail } = occurrence;
+      const level = type === "warning" ? "warning" : "info";
+      return log[level](REASON_MESSAGES[reason] ?? reason, { ...fieldsOf(occurrence), reason, detail });
+    }
     case "saved":
-      return log.debug("Saved the record", about(occurrence));
+      return log.debug("Saved the record", fieldsOf(occurrence));
     case "stepFailed": {
       const { step, error } = occurrence;
-      return log.warning("Request failed; trying again", { ...about(occurrence), step, error });
+      return log.warning("Request failed; trying again", { ...fieldsOf(occurrence), step, error });
     }
     case "listFailed": {
       const { resource, namespace, error } = occurrence;
@@ -92,7 +115,7 @@ function writeLog(log: Log, occurrence: Occurrence): void {
     }
     case "feedHealth": {
       const { resource, namespace, health, error } = occurrence;
-      const [level, message] = FEED_LINES[health];
+      const [level, message] = FEED_MESSAGES[health];
       return log[level](message, { resource, namespace: namespace || undefined, error });
     }
     case "queued":
@@ -103,40 +126,43 @@ function writeLog(log: Log, occurrence: Occurrence): void {
   }
 }
 
-function about({ object, causes }: { object: ObjectReference; causes?: readonly Cause[] }): Fields {
+function fieldsOf({ object, causes }: { object: ObjectReference; causes?: readonly Cause[] }): Fields {
   const { kind, namespace, name } = object;
   return { kind, namespace, name, cause: causes?.length ? describeCauses(causes) : undefined };
 }
 
-/** Reloader's names, which filters on Events may rely on. */
+/** An Event's `source.component`, by the kind of source. These are Reloader's values, which users may filter on. */
 const COMPONENTS: Readonly<Record<Cause["kind"], string>> = {
   ConfigMap: "reloader-configmaps",
   Secret: "reloader-secrets",
   SecretProviderClass: "reloader-secretproviderclasspodstatuses",
 };
 
-function noticeOf(occurrence: Occurrence): Notice | undefined {
+function eventFor(occurrence: Occurrence): EventInput | undefined {
   if (!("object" in occurrence)) return undefined;
-  const subject = occurrence.object;
+  const { object } = occurrence;
   const causes = "causes" in occurrence ? occurrence.causes : [];
   const component = causes[0] ? COMPONENTS[causes[0].kind] : "reroll";
-  const notice = (type: Notice["type"], reason: string, ...clauses: string[]): Notice => {
+  const event = (type: EventInput["type"], reason: string, ...clauses: string[]): EventInput => {
     const message = [...clauses, describeCauses(causes)].filter(Boolean).join(": ");
-    return { subject, component, type, reason, message };
+    return { object, component, type, reason, message };
   };
   switch (occurrence.type) {
     case "rolled":
-      return { ...notice("Normal", "Reloaded", `Rolled ${describeObject(subject)}`), distinct: true };
+      return { ...event("Normal", "Reloaded", `Rolled ${describeObject(object)}`), distinct: true };
     case "rollFailed":
-      return notice("Warning", "ReloadFail", `Could not roll ${describeObject(subject)} (${occurrence.error})`);
+      return event("Warning", "ReloadFail", `Could not roll ${describeObject(object)} (${occurrence.error})`);
     case "stale":
-      return { ...notice("Normal", "Stale", "Needs a restart, which mode notify leaves to you"), distinct: true };
+      return {
+        ...event("Normal", "Stale", "Restart this workload yourself, because its mode is notify"),
+        distinct: true,
+      };
     case "waiting":
-      return notice("Normal", "Waiting", formatWaitingMessage(occurrence));
+      return event("Normal", "Waiting", formatWaitingMessage(occurrence));
     case "warning":
-      return notice("Warning", occurrence.reason, occurrence.message);
+      return event("Warning", occurrence.reason, occurrence.message);
     case "note":
-      return notice("Normal", occurrence.reason, occurrence.message);
+      return event("Normal", occurrence.reason, occurrence.message);
     default:
       return undefined;
   }

@@ -13,7 +13,7 @@ const UNLABELLED = [{}];
 const OUTBOUND = [{ kind: "alert" }, { kind: "webhook" }, { kind: "event" }] as const;
 const QUEUE_BOUNDS = [.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5];
 
-/** What is counted as it happens. */
+/** Creates the counters and histograms. The gauges below are computed at each scrape instead. */
 export function countedSeries() {
   return {
     rolls: new Counter<{ success: string }>(
@@ -25,10 +25,10 @@ export function countedSeries() {
       "reloader_reload_executed_total_by_namespace",
       "Attempts to roll a workload, by its namespace.",
     ),
-    reconciles: new Counter<{ result: string }>("reloader_reconcile_total", "Pieces of queued work that ended."),
+    reconciles: new Counter<{ result: string }>("reloader_reconcile_total", "Work queue items that were processed."),
     reconcileTime: new Histogram<{ result: string }>(
       "reloader_reconcile_duration_seconds",
-      "Time that a piece of queued work took.",
+      "Time taken to process a work queue item.",
       [...QUEUE_BOUNDS, 10],
     ),
     actions: new Counter<{ result: "success" | "error"; workload_kind: string }>(
@@ -41,7 +41,7 @@ export function countedSeries() {
       [.01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60],
     ),
     skips: new Counter<{ reason: string }>("reloader_skipped_total", "Watch events that called for no roll."),
-    errors: new Counter<{ type: "handler_error" }>("reloader_errors_total", "Pieces of queued work that failed."),
+    errors: new Counter<{ type: "handler_error" }>("reloader_errors_total", "Work queue items that failed."),
     received: new Counter<{ event_type: string; resource_type: string }>(
       "reloader_events_received_total",
       "Watch events for sources and namespaces.",
@@ -52,7 +52,7 @@ export function countedSeries() {
     ),
     scanned: new Counter<{ kind: string }>("reloader_workloads_scanned_total", "Workloads looked at for a change."),
     matched: new Counter<{ kind: string }>("reloader_workloads_matched_total", "Workloads that followed a change."),
-    queued: new Counter("reloader_workqueue_adds_total", "Pieces of work that were queued.", UNLABELLED),
+    queued: new Counter("reloader_workqueue_adds_total", "Items added to the work queue.", UNLABELLED),
     retries: new Counter("reloader_retries_total", "Retries of queued work.", UNLABELLED),
     queueTime: new Histogram(
       "reloader_workqueue_latency_seconds",
@@ -77,7 +77,7 @@ export function countedSeries() {
     ),
     superseded: new Counter(
       "reroll_superseded_total",
-      "Rolls that another writer's rollout made needless.",
+      "Rolls skipped because another writer's rollout delivered the change.",
       UNLABELLED,
     ),
     saves: new Counter("reroll_records_saved_total", "Records that were written without a roll.", UNLABELLED),
@@ -99,9 +99,9 @@ const gauge = sampled.bind(undefined, "gauge");
 
 export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): Family[] {
   return [
-    gauge("reloader_workqueue_depth", "Pieces of work in the queue.", gauges.queueDepth),
+    gauge("reloader_workqueue_depth", "Items in the work queue.", gauges.queueDepth),
     gauge("reroll_leader", "1 while this replica is the one that writes.", Number(gauges.leading)),
-    gauge("reroll_sources", "Sources that are known.", gauges.sources),
+    gauge("reroll_sources", "Sources in the cache.", gauges.sources),
     gauge("reroll_followers", "Workloads that follow a source.", gauges.followers),
     gauge("reroll_records_in_memory", "Records that a restart would lose.", gauges.recordsInMemory),
     gauge("reroll_rollouts_in_progress", "Unfinished rollouts that reroll started.", gauges.rolloutsInProgress),
@@ -123,7 +123,9 @@ export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): F
   ];
 }
 
-/** File descriptors and virtual memory are missing: only /proc has them, and the pod may not read it. */
+/**
+ * Omits the usual metrics for file descriptors and virtual memory: they come from /proc, which the pod may not read.
+ */
 export function processSeries(): Family[] {
   const { rss, heapUsed } = Deno.memoryUsage();
   const { user, system } = process.cpuUsage();

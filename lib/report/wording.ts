@@ -1,4 +1,4 @@
-/** How workloads and changes are named to people. */
+/** Describes objects and changes to sources in log lines and Events. */
 
 import type { ObjectReference } from "../api/types.ts";
 import { someOf } from "../base/text.ts";

@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { Metrics } from "../../lib/report/metrics.ts";
 import { change, deployment, IDLE, idleMetrics, rolled, valueOf } from "./support.ts";
 
-async function assertValues(metrics: Metrics, expected: Record<string, number | undefined>) {
-  for (const [series, value] of Object.entries(expected)) assert.equal(await valueOf(metrics, series), value, series);
+function assertValues(metrics: Metrics, expected: Record<string, number | undefined>) {
+  for (const [series, value] of Object.entries(expected)) assert.equal(valueOf(metrics, series), value, series);
 }
 
-Deno.test("Reloader's series move with rolls, watch events, queued work and requests", async () => {
+Deno.test("Reloader's series move with rolls, watch events, queued work and requests", () => {
   const metrics = new Metrics({ byNamespace: true }, () => ({ ...IDLE, queueDepth: 7 }));
   const observed = { type: "observed", resource: "secrets", event: "update" } as const;
   metrics.count(rolled());
@@ -17,7 +17,7 @@ Deno.test("Reloader's series move with rolls, watch events, queued work and requ
   metrics.count({ type: "reconciled", result: "error", queuedMs: 3, durationMs: 60_000 });
   metrics.onRequest({ method: "GET", host: "api:443", code: "200", durationMs: 5 });
   metrics.onRequest({ method: "GET", host: "api:443", code: "<error>", durationMs: 5 });
-  await assertValues(metrics, {
+  assertValues(metrics, {
     'reloader_reload_executed_total{success="true"}': 1,
     'reloader_reload_executed_total{success="false"}': 1,
     'reloader_reload_executed_total_by_namespace{namespace="shop",success="true"}': 1,
@@ -46,27 +46,27 @@ Deno.test("Reloader's series move with rolls, watch events, queued work and requ
   });
 });
 
-Deno.test("what alerts are written on exists from the start, and namespaces are counted only on request", async () => {
+Deno.test("what alerts are written on exists from the start, and namespaces are counted only on request", () => {
   const metrics = idleMetrics();
   metrics.count(rolled());
-  await assertValues(metrics, {
+  assertValues(metrics, {
     'reloader_reload_executed_total{success="false"}': 0,
     'reroll_dropped_total{kind="alert"}': 0,
     'reloader_reload_executed_total_by_namespace{namespace="shop",success="true"}': undefined,
   });
-  assert.ok(await valueOf(metrics, "process_resident_memory_bytes") as number > 1e7);
-  assert.ok(await valueOf(metrics, "process_cpu_seconds_total") as number > 0);
-  assert.ok(Math.abs(await valueOf(metrics, "process_start_time_seconds") as number - Date.now() / 1000) < 3600);
+  assert.ok(valueOf(metrics, "process_resident_memory_bytes") as number > 1e7);
+  assert.ok(valueOf(metrics, "process_cpu_seconds_total") as number > 0);
+  assert.ok(Math.abs(valueOf(metrics, "process_start_time_seconds") as number - Date.now() / 1000) < 3600);
 });
 
-Deno.test("gauges show the present, and nothing of the past", async () => {
+Deno.test("gauges show the present, and nothing of the past", () => {
   let gauges = { ...IDLE, staleByReason: new Map([["hold", 3]]), oldestStaleMs: 1500 };
   const metrics = new Metrics({ byNamespace: false }, () => gauges);
   const feed = { type: "feedHealth", resource: "secrets", namespace: "" } as const;
   const health = (state: string) => `reroll_watch_health{health="${state}",namespace="",resource="secrets"}`;
   const held = 'reroll_stale_workloads{reason="hold"}';
   metrics.count({ ...feed, health: "failing" });
-  await assertValues(metrics, {
+  assertValues(metrics, {
     [held]: 3,
     reroll_oldest_stale_seconds: 1.5,
     reroll_leader: 1,
@@ -75,7 +75,7 @@ Deno.test("gauges show the present, and nothing of the past", async () => {
 
   gauges = { ...gauges, leading: false, staleByReason: new Map() };
   metrics.count({ ...feed, health: "watching" });
-  await assertValues(metrics, {
+  assertValues(metrics, {
     [held]: undefined,
     reroll_leader: 0,
     [health("failing")]: undefined,
@@ -83,8 +83,8 @@ Deno.test("gauges show the present, and nothing of the past", async () => {
   });
 });
 
-Deno.test("a label's value cannot break out of its quotes", async () => {
+Deno.test("a label's value cannot break out of its quotes", () => {
   const metrics = idleMetrics();
   metrics.count({ type: "warning", object: deployment(), reason: 'a"} 9\nb\\', message: "" });
-  assert.equal(await valueOf(metrics, String.raw`reroll_warnings_total{reason="a\"} 9\nb\\"}`), 1);
+  assert.equal(valueOf(metrics, String.raw`reroll_warnings_total{reason="a\"} 9\nb\\"}`), 1);
 });

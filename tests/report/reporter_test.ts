@@ -21,6 +21,18 @@ function start(api: Api, eventsEnabled = true) {
 
 const failed = (workload: ObjectReference) => ({ ...rolled(workload), type: "rollFailed", error: "denied" } as const);
 
+Deno.test("a warning or a note is logged with a fixed message for its reason", () => {
+  const { report, log } = start({ request: () => assert.fail("Events are off") }, false);
+  report({ type: "warning", object: deployment(), reason: "Reverted", message: "a" });
+  report({ type: "note", object: deployment(), reason: "Evicted", message: "b" });
+  report({ type: "warning", object: deployment(), reason: "Unlisted", message: "c" });
+  assert.deepEqual(log.lines.map(({ level, msg, reason, detail }) => [level, msg, reason, detail]), [
+    ["warning", "Another writer reverted the roll", "Reverted", "a"],
+    ["info", "Evicted an outdated pod", "Evicted", "b"],
+    ["warning", "Unlisted", "Unlisted", "c"],
+  ]);
+});
+
 Deno.test("on a real API server", async (t) => {
   await using cluster = await startCluster();
   const token = await tokenWith(cluster, [rule("", "events", "create patch")]);
@@ -47,7 +59,7 @@ Deno.test("on a real API server", async (t) => {
     );
   });
 
-  await t.step("every kind of notice is accepted, whatever its length or text, and two of them alert", async () => {
+  await t.step("every kind of Event is accepted, whatever its length or text, and two of them alert", async () => {
     using api = clientOf(cluster, token);
     const namespace = await cluster.namespace();
     const { report, flush, alerts } = start(api);
@@ -109,7 +121,7 @@ Deno.test("on a real API server", async (t) => {
     await eventually(() => clock.pending === 1);
     await clock.advance(500);
     await flush();
-    assert.deepEqual([api.requests, await dropped()], [["POST 201", "POST 409"], 0]);
+    assert.deepEqual([api.requests, dropped()], [["POST 201", "POST 409"], 0]);
   });
 
   await t.step("a refusal is logged once, is not hammered, spares other namespaces and heals", async () => {
@@ -130,7 +142,7 @@ Deno.test("on a real API server", async (t) => {
     await grant(cluster, scoped, { namespaces: { [refused]: rights } });
     await clock.advance(5 * 60_000);
     await rollIn(refused);
-    assert.deepEqual([api.requests, await dropped()], [["POST 403", "POST 201", "POST 403", "POST 201"], 4]);
+    assert.deepEqual([api.requests, dropped()], [["POST 403", "POST 201", "POST 403", "POST 201"], 4]);
     assert.deepEqual(log.lines.filter(({ level }) => level === "warning").map(({ right }) => right), ["create events"]);
   });
 

@@ -33,8 +33,8 @@ export const IDLE: Gauges = {
 export const idleMetrics = () => new Metrics({ byNamespace: false }, () => IDLE);
 
 /** The value of a series, written as it is scraped: `name{label="value"}`. */
-export async function valueOf(metrics: Metrics, series: string): Promise<number | undefined> {
-  const line = (await metrics.render()).split("\n").find((line) => line.startsWith(`${series} `));
+export function valueOf(metrics: Metrics, series: string): number | undefined {
+  const line = metrics.render().split("\n").find((line) => line.startsWith(`${series} `));
   return line === undefined ? undefined : Number(line.slice(series.length));
 }
 
