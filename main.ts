@@ -5,7 +5,7 @@ import { parseSettings } from "./lib/options/parse.ts";
 import { runController } from "./lib/process/run.ts";
 import { createLog } from "./lib/report/log.ts";
 
-/** The first signal asks for a clean stop. A second one is not kept waiting. */
+/** Aborts on the first SIGTERM or SIGINT, which starts a clean shutdown. A second signal exits at once. */
 function stopSignal(): AbortSignal {
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"] as const) {
@@ -15,7 +15,7 @@ function stopSignal(): AbortSignal {
 }
 
 async function main(args: readonly string[]): Promise<number> {
-  // Reloader ignores other arguments that are no flags, so only a command's exact name counts.
+  // Reloader ignores positional arguments, and so does reroll unless the first is exactly the name of a command.
   if (isCommand(args[0])) return (await import("./lib/cli/run.ts")).runCommand("reroll", args);
 
   const parsed = parseSettings(args, (name) => Deno.env.get(name));
@@ -37,7 +37,7 @@ async function main(args: readonly string[]): Promise<number> {
     await runController(settings, log, stopSignal());
     return 0;
   } catch (error) {
-    // Past the log, whose level may be `fatal`.
+    // This bypasses the log, which would hide an error under `--log-level=fatal`.
     console.error(`reroll: ${messageOf(error)}`);
     return 1;
   }

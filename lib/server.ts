@@ -1,23 +1,23 @@
-/** Metrics and health over HTTP. */
+/** The HTTP server for metrics and health probes. */
 
 import { messageOf, quote } from "./base/text.ts";
 import type { Log } from "./report/log.ts";
 
 export interface Endpoints {
   readonly metrics: () => string;
-  /** What is wrong. Empty means ready. */
+  /** The reasons why this replica is not ready. Empty if it is ready. */
   readonly readiness: () => string[];
 }
 
 export interface Listener {
-  /** With the real port, where 0 was asked for. */
+  /** The bound `host:port`. If port 0 was requested, this has the port that the kernel chose. */
   readonly address: string;
   close(): Promise<void>;
 }
 
 const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
-/** `address` is `host:port` as Go writes it. Without a host it means every interface. */
+/** Starts listening on `address`, which is `host:port` in Go's syntax. An empty host means every interface. */
 export function serve(address: string, endpoints: Endpoints, log: Log): Listener {
   const { host, port } = parseAddress(address);
   const stop = new AbortController();
@@ -62,7 +62,7 @@ function parseAddress(address: string): { host: string; port: number } {
   return { host: parts.ipv6 ?? parts.name ?? "", port: Number(parts.port) };
 }
 
-/** A socket on `::` takes IPv4 too, but cannot be had where the kernel has no IPv6. */
+/** Tries `::`, which accepts IPv4 connections too, and falls back to `0.0.0.0` if the kernel has no IPv6. */
 function onEveryInterface<Server>(listen: (hostname: string) => Server): Server {
   try {
     return listen("::");

@@ -4,7 +4,7 @@ import { memoryLog } from "./report/support.ts";
 
 function start(endpoints: Partial<Endpoints> = {}, address = "127.0.0.1:0") {
   const log = memoryLog();
-  const server = serve(address, { metrics: () => Promise.resolve("up 1\n"), readiness: () => [], ...endpoints }, log);
+  const server = serve(address, { metrics: () => "up 1\n", readiness: () => [], ...endpoints }, log);
   async function get(path: string) {
     const response = await fetch(`http://${log.lines[0]!.address}${path}`);
     return [response.status, await response.text()];
@@ -31,7 +31,7 @@ Deno.test("readiness says what is wrong, and leaves liveness alone", async () =>
 });
 
 Deno.test("a scrape that fails is logged and ends nothing", async () => {
-  await using server = start({ metrics: () => Promise.reject(new Error("broken")) });
+  await using server = start({ metrics: () => assert.fail("broken") });
   assert.deepEqual(await server.get("/metrics"), [500, "internal error"]);
   assert.equal(server.log.lines[1]!.error, "broken");
   assert.deepEqual(await server.get("/live"), [200, "alive"]);

@@ -1,4 +1,4 @@
-/** Whether this replica is the one that writes. */
+/** Runs leader election, which decides whether this replica may write. */
 
 import type { Api } from "../api/types.ts";
 import type { Clock } from "../base/clock.ts";
@@ -7,6 +7,7 @@ import { runElection } from "../kube/lease.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 
+/** The replica that takes part in the election. Its methods are called as the state of the Lease changes. */
 export interface Contender {
   lead(): void;
   standBy(): void;
@@ -20,13 +21,16 @@ interface Parts {
   readonly log: Log;
 }
 
-/** Without `--enable-ha` the contender leads at once. With it, this resolves once the signal has ended the campaign. */
+/**
+ * Takes part in the election until the signal aborts. Without `--enable-ha`, the contender leads at once and this
+ * returns.
+ */
 export async function campaign(
   { flags, api, clock, log }: Parts,
   contender: Contender,
   signal: AbortSignal,
 ): Promise<void> {
-  // A dry run writes nothing, so it must not keep a real controller from the Lease.
+  // A dry run writes nothing, so it must not take the Lease away from a controller that does.
   if (!flags.enableHa || flags.dryRun) return contender.lead();
   const lease = { namespace: flags.leaseNamespace || flags.podNamespace, name: flags.leaseName };
   let lastError: string | undefined;

@@ -1,4 +1,4 @@
-/** Follows reroll's own configuration: the Secret of a name or, failing that, the ConfigMap. */
+/** Watches reroll's live configuration: the Secret with a given name or, if there is none, the ConfigMap. */
 
 import { Buffer } from "node:buffer";
 import { SOURCE_RESOURCES } from "../api/resources.ts";
@@ -6,6 +6,7 @@ import type { FeedHealth, KubeObject } from "../api/types.ts";
 import type { Report } from "../occurrence.ts";
 import type { Watcher, WatchEvent } from "../watch/events.ts";
 
+/** The object that holds the live configuration, with its data decoded. */
 export interface LiveConfig {
   readonly kind: "Secret" | "ConfigMap";
   readonly uid: string;
@@ -16,35 +17,36 @@ export interface LiveConfigOptions {
   readonly watcher: Watcher;
   readonly namespace: string;
   readonly name: string;
-  /** Told of the two feeds' health, which is what explains a start that keeps waiting. */
+  /** Receives the health of both feeds, so that the log shows why start-up is waiting for the configuration. */
   readonly report?: Report;
 }
 
 /**
- * Calls `onData` once it is known what applies, and then whenever that changes, until the signal aborts. Resolves after
- * the first call or the abort. While the answer cannot be known there is no call, so the last data stays in force.
+ * Calls `onData` with the configuration, or with `undefined` if neither object exists, and again after each change
+ * until the signal aborts. Resolves after the first call or the abort. While a feed is failing there is no call for its
+ * object, so the last configuration stays in force.
  */
 export function followLiveConfig(
   { watcher, namespace, name, report }: LiveConfigOptions,
-  onData: (found: LiveConfig | undefined) => void,
+  onData: (config: LiveConfig | undefined) => void,
   signal: AbortSignal,
 ): Promise<void> {
   const first = Promise.withResolvers<void>();
-  const secret = new Candidate("Secret");
-  const configMap = new Candidate("ConfigMap");
-  let told: string | undefined;
+  const secret = new WatchedObject("Secret");
+  const configMap = new WatchedObject("ConfigMap");
+  let lastFingerprint: string | undefined;
 
-  function tell() {
+  function emitIfChanged() {
     const { state } = secret.state === "absent" ? configMap : secret;
     const fingerprint = JSON.stringify(state);
-    if (state === "unknown" || fingerprint === told) return;
-    told = fingerprint;
+    if (state === "unknown" || fingerprint === lastFingerprint) return;
+    lastFingerprint = fingerprint;
     onData(state === "absent" ? undefined : state);
     first.resolve();
   }
 
-  const watches = [secret, configMap].map((candidate) => {
-    const resource = SOURCE_RESOURCES[candidate.kind];
+  const watches = [secret, configMap].map((watched) => {
+    const resource = SOURCE_RESOURCES[watched.kind];
     let health: FeedHealth | undefined;
     return watcher.watch({ resource, namespace, fieldSelector: `metadata.name=${name}` }, (event) => {
       if (event.type === "health" && event.health !== health) {
@@ -52,16 +54,17 @@ export function followLiveConfig(
         const error = event.error?.message;
         report?.({ type: "feedHealth", resource: `${resource.plural}/${name}`, namespace, health, error });
       }
-      candidate.apply(event);
-      tell();
+      watched.apply(event);
+      emitIfChanged();
     }, signal);
   });
   return Promise.race([first.promise, ...watches]);
 }
 
-/** What one feed has shown of its one object. */
-class Candidate {
+/** The Secret or the ConfigMap, as its feed last reported it. */
+class WatchedObject {
   state: LiveConfig | "absent" | "unknown" = "unknown";
+  /** The result of the list in progress. It becomes `state` when that list ends. */
   #listed: LiveConfig | "absent" = "absent";
 
   constructor(readonly kind: LiveConfig["kind"]) {}
@@ -84,7 +87,8 @@ class Candidate {
         this.state = "absent";
         break;
       case "health":
-        // A forbidden Secret gives way to the ConfigMap. Nothing stands behind that, so it keeps what it has.
+        // A forbidden Secret counts as absent, so that the ConfigMap applies. The ConfigMap has no fallback, so it
+        // keeps its last data, and counts as absent only if it was never read.
         if (event.health === "forbidden" && (this.kind === "Secret" || this.state === "unknown")) this.state = "absent";
         break;
     }

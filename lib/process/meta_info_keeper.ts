@@ -1,4 +1,4 @@
-/** Keeps the meta-info in step with the settings, for as long as this replica leads. */
+/** Keeps the meta-info ConfigMap up to date with the settings while this replica leads. */
 
 import type { Api } from "../api/types.ts";
 import { type Clock, doubling, sleep } from "../base/clock.ts";
@@ -24,7 +24,10 @@ export class MetaInfoKeeper {
     this.#parts = parts;
   }
 
-  /** Tries until it succeeds or is overtaken. One write at a time, so that the last settings are the last written. */
+  /**
+   * Retries until the write succeeds, or until `publish` or `stop` is called. Writes run one at a time, so older
+   * settings never overwrite newer ones.
+   */
   publish(settings: Settings): void {
     this.stop();
     if (!settings.ownNamespace || settings.dryRun) return;

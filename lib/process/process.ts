@@ -1,4 +1,4 @@
-/** One replica's life: read its own configuration, watch, lead or stand by, and stop in order. */
+/** The life cycle of one replica: read the live configuration, watch, lead or stand by, and shut down. */
 
 import type { Api } from "../api/types.ts";
 import { type Clock, sleep } from "../base/clock.ts";
@@ -17,7 +17,10 @@ import { followLiveConfig, type LiveConfig } from "./live_config.ts";
 import { MetaInfoKeeper } from "./meta_info_keeper.ts";
 import { WebhookMode } from "./webhook_mode.ts";
 
-/** Within the 30 s that a pod has by default, with time left for Events and the Lease. */
+/**
+ * How long shutdown waits for writes in progress. The rest of a pod's default grace period of 30 s is left for sending
+ * Events and releasing the Lease.
+ */
 const FINISH_WRITES_MS = 15_000;
 
 export interface ProcessParts {
@@ -36,12 +39,15 @@ export class Process implements Contender {
   readonly #notifier: Notifier;
   readonly #reporter: Reporter;
   readonly #metaInfo: MetaInfoKeeper;
-  readonly #watching = new AbortController();
-  /** The flags, under the live configuration. */
+  readonly #stopWatches = new AbortController();
+  /** The settings in force: the flags, overridden by the live configuration. */
   #settings: Settings;
   #configured = false;
-  /** What is wrong with the live configuration as it stands. Only a leader may record it, so each new one does. */
-  #complaints: readonly Occurrence[] = [];
+  /**
+   * The problems of the current live configuration. Only the leader records Events, so these are kept and reported
+   * whenever this replica becomes the leader.
+   */
+  #configWarnings: readonly Occurrence[] = [];
   #leading = false;
 
   constructor(parts: ProcessParts) {
@@ -54,7 +60,7 @@ export class Process implements Contender {
     const alert = silent ? undefined : (occurrence: Occurrence) => this.#notifier.alert(occurrence);
     this.#reporter = createReporter({ log, metrics, api, clock, eventsEnabled: !silent, alert });
     const { report } = this.#reporter;
-    const cluster = { api, watcher, clock, report, settings: flags, signal: this.#watching.signal };
+    const cluster = { api, watcher, clock, report, settings: flags, signal: this.#stopWatches.signal };
     this.role = flags.webhookUrl
       ? new WebhookMode(cluster, (call) => this.#callWebhook(call))
       : new Controller(cluster);
@@ -66,21 +72,21 @@ export class Process implements Contender {
 
   async run(stop: AbortSignal): Promise<void> {
     const { flags, log, clock, watcher } = this.#parts;
-    const campaigning = new AbortController();
+    const stopElection = new AbortController();
     if (flags.liveConfig) {
-      // Before anything else: it may say `hold`, or change which keys count.
+      // Read the live configuration before the controller starts: it may set `hold`, or change which keys are compared.
       const where = { watcher, namespace: flags.ownNamespace, name: flags.liveConfig, report: this.#reporter.report };
-      await followLiveConfig(where, (found) => this.#configure(found), stop);
+      await followLiveConfig(where, (config) => this.#configure(config), stop);
     }
     this.#configured = true;
-    const running = stop.aborted ? [] : [this.role.run(), campaign(this.#parts, this, campaigning.signal)];
+    const running = stop.aborted ? [] : [this.role.run(), campaign(this.#parts, this, stopElection.signal)];
 
     await aborted(stop);
     log.info("Stopping");
-    await Promise.race([this.role.finishWrites(), sleep(clock, FINISH_WRITES_MS, campaigning.signal)]);
+    await Promise.race([this.role.finishWrites(), sleep(clock, FINISH_WRITES_MS, stopElection.signal)]);
     this.standBy();
-    campaigning.abort();
-    this.#watching.abort();
+    stopElection.abort();
+    this.#stopWatches.abort();
     await Promise.all([...running, this.#reporter.flush(), this.#notifier.close()]);
   }
 
@@ -88,7 +94,7 @@ export class Process implements Contender {
     this.#leading = true;
     this.role.lead();
     this.#metaInfo.publish(this.#settings);
-    this.#complaints.forEach(this.#reporter.report);
+    this.#configWarnings.forEach(this.#reporter.report);
   }
 
   standBy(): void {
@@ -108,35 +114,39 @@ export class Process implements Contender {
     else this.#notifier.webhook(call);
   }
 
-  #configure(found: LiveConfig | undefined): void {
+  #configure(config: LiveConfig | undefined): void {
     const { flags, log } = this.#parts;
-    const data = found?.data ?? {};
+    const data = config?.data ?? {};
     const applied = applyLiveConfig(flags, data);
     if ("problems" in applied) {
-      return this.#complain(found, [`Refused whole, so the last good settings stay: ${applied.problems.join("; ")}`]);
+      return this.#reportConfigProblems(config, [
+        `No part of this configuration was applied, and the previous settings stay in force: ${
+          applied.problems.join("; ")
+        }`,
+      ]);
     }
-    this.#complain(found, [...applied.warnings, ...this.#notifier.configureNetwork(data)]);
+    this.#reportConfigProblems(config, [...applied.warnings, ...this.#notifier.configureNetwork(data)]);
 
     this.#settings = applied.settings;
     log.setLevel(applied.settings.logLevel);
     this.role.configure(applied.settings);
     if (this.#leading) this.#metaInfo.publish(applied.settings);
-    if (found || this.#configured) {
-      log.info("Applied the live configuration", { from: found?.kind ?? "none", name: flags.liveConfig });
+    if (config || this.#configured) {
+      log.info("Applied the live configuration", { from: config?.kind ?? "none", name: flags.liveConfig });
     }
   }
 
-  #complain(found: LiveConfig | undefined, problems: readonly string[]): void {
+  #reportConfigProblems(config: LiveConfig | undefined, problems: readonly string[]): void {
     const { flags: { ownNamespace: namespace, liveConfig: name, enableHa }, log } = this.#parts;
-    const object = { apiVersion: "v1", kind: found?.kind ?? "", namespace, name, uid: found?.uid ?? "" };
-    this.#complaints = problems.map((message) => ({
+    const object = { apiVersion: "v1", kind: config?.kind ?? "", namespace, name, uid: config?.uid ?? "" };
+    this.#configWarnings = problems.map((message) => ({
       type: "warning",
       object,
       reason: "InvalidConfiguration",
       message,
     }));
-    if (this.#leading) this.#complaints.forEach(this.#reporter.report);
-    else if (enableHa) problems.forEach((problem) => log.warning("Check the live configuration", { problem }));
+    if (this.#leading) this.#configWarnings.forEach(this.#reporter.report);
+    else if (enableHa) problems.forEach((problem) => log.warning("The live configuration has a problem", { problem }));
   }
 }
 

@@ -1,4 +1,4 @@
-/** Gives the controller its connections to the outside: the API server, and the ports of metrics and health. */
+/** Starts the controller with its real I/O: the API client, and the HTTP listeners for metrics and health. */
 
 import { systemClock } from "../base/clock.ts";
 import { VERSION } from "../base/release.ts";
@@ -14,7 +14,7 @@ import { Process } from "./process.ts";
 
 const USER_AGENT = `reroll/${VERSION}`;
 
-/** Resolves after a clean stop. Rejects only where it cannot start. */
+/** Resolves after a clean shutdown. Rejects only if the controller cannot start. */
 export async function runController(flags: Settings, log: Log, stop: AbortSignal): Promise<void> {
   const clock = systemClock;
   const credentials = await findCredentials(flags, clock);
@@ -27,7 +27,7 @@ export async function runController(flags: Settings, log: Log, stop: AbortSignal
   });
   const watcher = createWatcher(api, clock, {
     onEmitError: (error) =>
-      log.error("Could not take in an event", { error: error instanceof Error ? error.stack : messageOf(error) }),
+      log.error("Could not process a watch event", { error: error instanceof Error ? error.stack : messageOf(error) }),
   });
   const process = new Process({ flags, log, clock, api, watcher, metrics, userAgent: USER_AGENT });
   const endpoints = { metrics: () => metrics.render(), readiness: () => process.problems() };

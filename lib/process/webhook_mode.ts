@@ -1,4 +1,4 @@
-/** `--webhook-url`: each change is sent there, and no workload is written. */
+/** The mode that `--webhook-url` selects: reroll posts each change of a source to that URL, and writes no workload. */
 
 import { Cluster, type ClusterParts } from "../cache/cluster.ts";
 import { observationOf } from "../cache/observation.ts";
@@ -21,9 +21,12 @@ export class WebhookMode implements Role {
   readonly #report: Report;
   #settings: Settings;
   #leading = false;
-  /** What a standby has seen since the leader last showed life, and in the period before: it may have died on either. */
-  #unsure = new Map<string, SourceRef>();
-  #earlier = new Map<string, SourceRef>();
+  /**
+   * The sources that changed while this replica stood by: since the leader last renewed the Lease, and in the renewal
+   * period before that. The leader may have died before it sent either group, so a new leader sends both.
+   */
+  #sinceLastRenewal = new Map<string, SourceRef>();
+  #beforeLastRenewal = new Map<string, SourceRef>();
 
   constructor(parts: ClusterParts, send: (call: WebhookCall) => void) {
     const { settings } = parts;
@@ -31,9 +34,9 @@ export class WebhookMode implements Role {
     this.#settings = settings;
     this.#send = send;
     this.#report = parts.report;
-    // v1 sends every change, so it needs to know of no workload.
+    // The v1 format sends every change whether or not a workload follows the source, so it watches no workloads.
     this.#cluster = new Cluster(parts, settings.webhookFormat === "v2" ? kindsInForce(settings) : [], {
-      sourceUpdated: (update) => this.#take(update),
+      sourceUpdated: (update) => this.#onSourceUpdate(update),
       workloadSeen: ignore,
       workloadGone: ignore,
       reconsider: ignore,
@@ -47,9 +50,11 @@ export class WebhookMode implements Role {
 
   lead(): void {
     this.#leading = true;
-    for (const source of new Map([...this.#earlier, ...this.#unsure]).values()) void this.#call(source);
-    this.#earlier.clear();
-    this.#unsure.clear();
+    for (const source of new Map([...this.#beforeLastRenewal, ...this.#sinceLastRenewal]).values()) {
+      void this.#call(source);
+    }
+    this.#beforeLastRenewal.clear();
+    this.#sinceLastRenewal.clear();
   }
 
   standBy(): void {
@@ -57,8 +62,8 @@ export class WebhookMode implements Role {
   }
 
   otherLeaderRenewed(): void {
-    this.#earlier = this.#unsure;
-    this.#unsure = new Map();
+    this.#beforeLastRenewal = this.#sinceLastRenewal;
+    this.#sinceLastRenewal = new Map();
   }
 
   finishWrites(): Promise<void> {
@@ -74,7 +79,7 @@ export class WebhookMode implements Role {
   }
 
   gauges(): Gauges {
-    const nothing = {
+    const unused = {
       queueDepth: 0,
       followers: 0,
       recordsInMemory: 0,
@@ -82,21 +87,21 @@ export class WebhookMode implements Role {
       staleByReason: new Map(),
       oldestStaleMs: 0,
     };
-    return { ...nothing, leading: this.#leading, sources: this.#cluster.sourceCount };
+    return { ...unused, leading: this.#leading, sources: this.#cluster.sourceCount };
   }
 
-  #take(update: SourceUpdate): void {
+  #onSourceUpdate(update: SourceUpdate): void {
     const { source, what } = update;
     const { reloadOnCreate, reloadOnDelete, ownNamespace } = this.#settings;
     const inScope = this.#cluster.namespaces.includes(source.namespace);
     this.#report(observationOf(update, inScope));
-    // An upgrade or a changed setting rewrites the meta-info, and neither may restart anything.
-    const isOwn = source.kind === "ConfigMap" && source.namespace === ownNamespace && source.name === META_INFO;
-    const counts = what === "changed" || (what === "created" && reloadOnCreate) ||
+    // reroll rewrites its meta-info ConfigMap after an upgrade or a change of settings. That must not trigger a call.
+    const isMetaInfo = source.kind === "ConfigMap" && source.namespace === ownNamespace && source.name === META_INFO;
+    const triggersCall = what === "changed" || (what === "created" && reloadOnCreate) ||
       (what === "deleted" && reloadOnDelete);
-    if (!counts || !inScope || isOwn) return;
+    if (!triggersCall || !inScope || isMetaInfo) return;
     if (this.#leading) void this.#call(source);
-    else this.#unsure.set(sourceId(source), source);
+    else this.#sinceLastRenewal.set(sourceId(source), source);
   }
 
   async #call({ kind, namespace, name }: SourceRef): Promise<void> {

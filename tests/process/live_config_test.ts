@@ -13,7 +13,12 @@ function follow(watcher: Watcher, namespace: string) {
   const calls: (LiveConfig | undefined)[] = [];
   const health: string[] = [];
   const started = followLiveConfig(
-    { watcher, namespace, name: "config", report: (told) => "health" in told && health.push(told.health) },
+    {
+      watcher,
+      namespace,
+      name: "config",
+      report: (occurrence) => "health" in occurrence && health.push(occurrence.health),
+    },
     (found) => calls.push(found),
     stop.signal,
   );
@@ -31,7 +36,7 @@ Deno.test("on a real API server", async (t) => {
   const quickly = { firstBackoffMs: 50, longestBackoffMs: 100 };
   const metadata = { name: "config" };
 
-  await t.step("the Secret wins whole, even empty, and each removal falls back", async () => {
+  await t.step("the Secret replaces the ConfigMap, even if empty, and each removal falls back", async () => {
     const namespace = await cluster.namespace();
     const [configMaps, secrets] = ["configmaps", "secrets"].map((plural) =>
       `/api/v1/namespaces/${namespace}/${plural}`
