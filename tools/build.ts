@@ -6,7 +6,8 @@ import { projectPath } from "./project.ts";
 export async function build(output = projectPath("dist/reroll.js"), entryPoint = "main.ts"): Promise<string> {
   const partial = `${output}.${Deno.pid}.js`;
   await Deno.mkdir(dirname(output), { recursive: true });
-  const args = ["bundle", "--quiet", `--output=${partial}`, entryPoint];
+  // V8 keeps the whole source text in memory, so a smaller bundle makes a smaller process.
+  const args = ["bundle", "--quiet", "--minify", `--output=${partial}`, entryPoint];
   await run(Deno.execPath(), args, { cwd: projectPath() });
   await Deno.rename(partial, output);
   return output;

@@ -12,12 +12,12 @@ const INTRODUCTION =
 
 reroll takes every flag and variable of Reloader v1 and v2, and adds its own. \`--help\` and \`--version\` need no cluster.
 
-The strongest source of a setting comes first:
+If a setting is given in several ways, the first of these wins:
 
 1. The annotation \`${ANNOTATION_PREFIX}NAME\` on the workload, then on its namespace, for settings marked _annotation_.
 2. The key \`NAME\` in the object that \`--live-config\` names, for settings marked _live_.
 3. The flag \`--NAME\`.
-4. The variable. An empty one counts as unset. reroll's own begin with \`REROLL_\`.`;
+4. The environment variable. An empty one counts as unset. Those of reroll's own flags begin with \`REROLL_\`.`;
 
 const SYNTAX = `## Writing values
 
@@ -30,20 +30,20 @@ const SYNTAX = `## Writing values
 | Selector | \`k\`, \`!k\`, \`k=v\`, \`k!=v\`, \`k in (a,b)\`, \`k notin (a,b)\`, \`k>1\`, \`k<1\`, joined by commas. \`k:v\` means \`k=v\`; \`k:*\` and \`k=*\` mean \`k\` |
 | Cron | Minute, hour, day of month, month and day of week, or a name such as \`@daily\` |
 
-A window lasts for its duration in real time, also across a change of the clocks. A fixed time that the clocks skip
-opens it as soon as they have jumped, and one that they repeat opens it once.
+A window stays open for its duration in elapsed time, also when daylight saving time begins or ends. If it opens at 02:30
+and the clocks jump from 02:00 to 03:00, it opens at 03:00. If the clocks go back and 02:30 comes twice, it opens once.
 
 ## Mistakes
 
 | Mistake | Result |
 | --- | --- |
 | An unknown flag, or a bad value | reroll exits with status 1 and names the flag |
-| A bad value that Reloader v1 starts with, such as \`--log-level=verbose\` or \`--reload-on-create=yes\` | reroll does as v1 does, and warns |
+| A bad value that does not stop Reloader v1 from starting, such as \`--log-level=verbose\` or \`--reload-on-create=yes\` | reroll does as v1 does, and warns |
 | A bad value in a variable that only Reloader v2 reads, such as \`LOG_LEVEL\` | It is ignored, with a warning |
-| A bad annotation | It is ignored, with a Warning on the workload. A bad \`hold\` or window holds the workload's rolls |
+| A bad annotation | It is ignored, with a Warning on the workload. A bad \`hold\` or window keeps the workload's rolls waiting until it is fixed |
 | A bad value in live configuration | The whole update is refused. An unknown key only gets a warning |
 
-No message and no field of \`reloader-meta-info\` holds a webhook or proxy URL.`;
+No message and no field of \`reloader-meta-info\` contains a webhook or proxy URL.`;
 
 const ORIGINS = { v1: "Reloader v1", v2: "Reloader v2", reroll: "reroll" };
 

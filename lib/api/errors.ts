@@ -42,7 +42,7 @@ export function mayHaveApplied(error: unknown): boolean {
 }
 
 /** Awaits a request. If it fails with one of `failures`, resolves to `undefined` instead of rejecting. */
-export async function tolerating<T>(request: Promise<T>, ...failures: Failure[]): Promise<T | undefined> {
+export async function ignoringFailures<T>(request: Promise<T>, ...failures: Failure[]): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {

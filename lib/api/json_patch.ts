@@ -18,7 +18,7 @@ export function toJsonPatch(operations: readonly Operation[]): unknown[] {
 }
 
 /** The same operations, with `prefix` put before each path. */
-export function under(prefix: Path, operations: readonly Operation[]): Operation[] {
+export function withPathPrefix(prefix: Path, operations: readonly Operation[]): Operation[] {
   return operations.map((operation) => ({ ...operation, path: [...prefix, ...operation.path] }));
 }
 

@@ -58,7 +58,7 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
 }
 
 /** Exponential backoff: `firstMs` for attempt 1, doubled for each further attempt, up to `limitMs`. */
-export function doubling(firstMs: number, limitMs: number, attempt: number): number {
+export function exponentialBackoffMs(firstMs: number, limitMs: number, attempt: number): number {
   return Math.min(limitMs, firstMs * 2 ** (attempt - 1));
 }
 

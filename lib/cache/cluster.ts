@@ -2,7 +2,7 @@ import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, newest } from "../api/resource_version.ts";
 import { POD_STATUSES, SOURCE_RESOURCES } from "../api/resources.ts";
 import type { Api } from "../api/types.ts";
-import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import type { Report } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
@@ -11,9 +11,9 @@ import { type Kind, KINDS } from "../workload/kinds.ts";
 import type { CacheContext, Feed } from "./feed.ts";
 import { type Namespaces, PolledNamespaces, WatchedNamespaces } from "./namespaces.ts";
 import { ProviderClassCache } from "./provider_classes.ts";
-import { dataKindsInForce, targetsFor } from "./scope.ts";
-import { DataCache, type SourceCache, type SourceUpdate } from "./sources.ts";
-import { type Cached, WorkloadCache, type WorkloadListener } from "./workloads.ts";
+import { targetsFor, watchedDataKinds } from "./scope.ts";
+import { DataSourceCache, type SourceCache, type SourceUpdate } from "./sources.ts";
+import { type CachedWorkload, WorkloadCache, type WorkloadListener } from "./workloads.ts";
 
 /** Receives the changes in all of the caches. */
 export interface ClusterListener extends WorkloadListener {
@@ -51,7 +51,7 @@ export class Cluster {
   readonly #sourcesByScope: ReadonlyMap<string | undefined, readonly SourceCache[]>;
   readonly #workloadsByScope: ReadonlyMap<string | undefined, readonly WorkloadCache[]>;
   /** The feeds that have completed a list or been refused at least once. */
-  readonly #answered = new WeakSet<Feed>();
+  readonly #syncedOrRefused = new WeakSet<Feed>();
   /** The source feeds that were disconnected when a restore of etcd was detected, and have not reconnected since. */
   readonly #behindRestore = new Set<Feed>();
   #lastSequence = 0;
@@ -73,9 +73,9 @@ export class Cluster {
       ? new PolledNamespaces(context, changed, () => listener.policyConfirmed())
       : new WatchedNamespaces(context, changed);
     this.#sources = [
-      ...dataKindsInForce(settings).flatMap((kind) =>
+      ...watchedDataKinds(settings).flatMap((kind) =>
         targetsFor(SOURCE_RESOURCES[kind], settings, { labelSelector }).map((target) =>
-          new DataCache(kind, target, context, updated)
+          new DataSourceCache(kind, target, context, updated)
         )
       ),
       ...(settings.csi ? targetsFor(POD_STATUSES, settings) : []).map((target) =>
@@ -117,7 +117,7 @@ export class Cluster {
   }
 
   /** True if the namespace is in scope, but there is no usable list of its sources of this kind. */
-  areUnlisted(kind: SourceKind, namespace: string): boolean {
+  lacksSourceList(kind: SourceKind, namespace: string): boolean {
     // No source has an empty name, so `getSource` reports it as absent if there is a list, and as unknown if not.
     return this.namespaces.includes(namespace) && !this.getSource({ kind, namespace, name: "" });
   }
@@ -130,7 +130,7 @@ export class Cluster {
     return this.#workloadsIn(namespace).find((cache) => cache.kind === kind);
   }
 
-  *workloads(namespace?: string): Generator<Cached> {
+  *workloads(namespace?: string): Generator<CachedWorkload> {
     for (const cache of namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)) {
       yield* cache.values(namespace);
     }
@@ -147,13 +147,15 @@ export class Cluster {
    */
   sourcesSynced(namespace: string): boolean {
     const isSynced = ({ kind, feeds }: SourceCache) =>
-      feeds.every((feed) => kind === "SecretProviderClass" ? feed.tried : feed.answered);
-    return this.#sourcesIn(namespace).every(isSynced) && this.namespaces.feeds.every((feed) => feed.answered);
+      feeds.every((feed) => kind === "SecretProviderClass" ? feed.attempted : feed.syncedOrRefused);
+    return this.#sourcesIn(namespace).every(isSynced) && this.namespaces.feeds.every((feed) => feed.syncedOrRefused);
   }
 
   /** Whether the first list of every workload kind has completed or failed, in one namespace or in all. */
   workloadsSynced(namespace?: string): boolean {
-    return (namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)).every(({ feed }) => feed.tried);
+    return (namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)).every(({ feed }) =>
+      feed.attempted
+    );
   }
 
   /** The reasons why the readiness probe fails. Empty if it passes. */
@@ -196,8 +198,8 @@ export class Cluster {
   #feedChanged(feed: Feed, listed: boolean): void {
     const workloads = this.#workloads.find((cache) => cache.feed === feed);
     workloads?.serveRefreshes();
-    const isInitialResult = (feed.answered || feed.tried) && !this.#answered.has(feed);
-    if (feed.answered) this.#answered.add(feed);
+    const isInitialResult = (feed.syncedOrRefused || feed.attempted) && !this.#syncedOrRefused.has(feed);
+    if (feed.syncedOrRefused) this.#syncedOrRefused.add(feed);
     const hasCaughtUp = !feed.disconnected && this.#behindRestore.delete(feed);
     // The last condition is true after any list of sources or Namespaces, or when a polled feed's health changes.
     if (isInitialResult || hasCaughtUp || (listed ? !workloads : feed.polled)) {
@@ -230,7 +232,7 @@ export class Cluster {
         advanceWhileAbsent(cache);
         cache.feed.setHealth("absent");
       }
-      await sleep(clock, doubling(1000, 30_000, attempt), signal);
+      await sleep(clock, exponentialBackoffMs(1000, 30_000, attempt), signal);
     }
     await Promise.all(caches.map((cache) => cache.run(() => advanceWhileAbsent(cache))));
   }

@@ -62,12 +62,12 @@ export class Feed {
   }
 
   /** A list has completed, or the server has refused it. */
-  get answered(): boolean {
+  get syncedOrRefused(): boolean {
     return this.synced || this.refused;
   }
 
   /** The first list has completed or failed. Callers wait for this where one broken API must not block the rest. */
-  get tried(): boolean {
+  get attempted(): boolean {
     return this.synced || this.health !== "starting";
   }
 
@@ -78,7 +78,7 @@ export class Feed {
 
   /** Why this feed makes the readiness probe fail, if it does. */
   problem(): string | undefined {
-    if (!this.answered) return `${this.label} have not been listed yet`;
+    if (!this.syncedOrRefused) return `${this.label} have not been listed yet`;
     const failingMs = this.#context.clock.monotonic() - (this.#failingSince ?? Infinity);
     return failingMs >= UNREADY_AFTER_FAILING_MS ? `the watch of ${this.label} is failing` : undefined;
   }

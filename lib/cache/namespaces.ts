@@ -31,9 +31,9 @@ export interface Namespaces {
   /** Whether the namespace is in scope. */
   includes(name: string): boolean;
   /** Whether the namespace's policy has been read, or reroll has found that it cannot be. Rolls wait for this. */
-  isRead(name: string): boolean;
+  isPolicyKnown(name: string): boolean;
   /** Called when a workload in the namespace has a pending change, so that its policy can be read again first. */
-  expectRolls(name: string): void;
+  rereadBeforeRolls(name: string): void;
   run(): Promise<unknown>;
 }
 
@@ -72,11 +72,11 @@ export class WatchedNamespaces implements Namespaces {
     return !namespacesToIgnore.includes(name) && (!namespaceSelector || this.#byName.has(name));
   }
 
-  isRead(): boolean {
-    return this.feeds[0].answered;
+  isPolicyKnown(): boolean {
+    return this.feeds[0].syncedOrRefused;
   }
 
-  expectRolls(): void {
+  rereadBeforeRolls(): void {
     // The watch keeps every policy current, so there is nothing to read again.
   }
 
@@ -158,12 +158,12 @@ export class PolledNamespaces implements Namespaces {
     return this.#context.settings.namespaces.includes(name);
   }
 
-  isRead(name: string): boolean {
+  isPolicyKnown(name: string): boolean {
     return !this.#awaitingRead.has(name);
   }
 
   /** Blocks rolls until the Namespace is read again, so that a hold set just before the change applies to it. */
-  expectRolls(name: string): void {
+  rereadBeforeRolls(name: string): void {
     if (!this.#byName.has(name) || this.#awaitingRead.has(name)) return;
     this.#awaitingRead.add(name);
     this.#wakeUps.get(name)?.abort();

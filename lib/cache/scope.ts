@@ -20,7 +20,7 @@ export function targetsFor(resource: Resource, settings: Settings, more: Partial
 }
 
 /** Which of ConfigMap and Secret to watch: those that `--resources-to-ignore` does not name. */
-export function dataKindsInForce({ resourcesToIgnore }: Settings): ("ConfigMap" | "Secret")[] {
+export function watchedDataKinds({ resourcesToIgnore }: Settings): ("ConfigMap" | "Secret")[] {
   return (["ConfigMap", "Secret"] as const).filter((kind) =>
     !resourcesToIgnore.some((plural) => plural === SOURCE_RESOURCES[kind].plural)
   );

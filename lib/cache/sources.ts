@@ -48,7 +48,7 @@ export interface SourceCache {
 const REMEMBER_DELETED_MS = 10 * 60_000;
 
 /** The ConfigMaps or the Secrets of one feed. It keeps each one's digests and history of changes, never its values. */
-export class DataCache implements SourceCache {
+export class DataSourceCache implements SourceCache {
   readonly kind: "ConfigMap" | "Secret";
   readonly feeds: readonly [Feed];
   readonly #context: CacheContext;

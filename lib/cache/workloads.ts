@@ -1,7 +1,7 @@
 import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, isNewer, newest, type Version } from "../api/resource_version.ts";
 import type { KubeObject } from "../api/types.ts";
-import { doubling, sleep } from "../base/clock.ts";
+import { exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
 import type { Kind } from "../workload/kinds.ts";
@@ -10,7 +10,7 @@ import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 
 /** A workload in the cache, and when this process received it. */
-export interface Cached {
+export interface CachedWorkload {
   workload: Workload;
   /** The earliest resourceVersion at which the workload may have been in the state in which it was first cached. */
   readonly since: Version;
@@ -26,7 +26,7 @@ export interface Cached {
 
 export interface WorkloadListener {
   /** Called for each new state from the watch, and whenever a list or a reply returns the workload, changed or not. */
-  workloadSeen(cached: Cached, origin: ReadOrigin): void;
+  workloadSeen(cached: CachedWorkload, origin: ReadOrigin): void;
   workloadGone(workload: Workload): void;
 }
 
@@ -42,7 +42,7 @@ export class WorkloadCache {
   readonly feed: Feed;
   readonly #context: CacheContext;
   readonly #listener: WorkloadListener;
-  readonly #cached = new Namespaced<Cached>();
+  readonly #cached = new Namespaced<CachedWorkload>();
   #listStartSequence = 0;
   /** The resourceVersion of the last `refresh` of each namespace, kept until a list by the feed supersedes it. */
   readonly #refreshVersions = new Map<string, Version>();
@@ -58,11 +58,11 @@ export class WorkloadCache {
     this.#listener = listener;
   }
 
-  get(namespace: string, name: string): Cached | undefined {
+  get(namespace: string, name: string): CachedWorkload | undefined {
     return this.#cached.get(namespace, name);
   }
 
-  values(namespace?: string): Iterable<Cached> {
+  values(namespace?: string): Iterable<CachedWorkload> {
     return this.#cached.values(namespace);
   }
 
@@ -129,7 +129,7 @@ export class WorkloadCache {
           report({ type: "listFailed", resource: this.kind.resource.plural, namespace, error: messageOf(error) });
         }
       }
-      await sleep(clock, doubling(BETWEEN_LISTS_MS, 30_000, failures + 1), signal);
+      await sleep(clock, exponentialBackoffMs(BETWEEN_LISTS_MS, 30_000, failures + 1), signal);
     }
     this.#refreshing.delete(namespace);
   }
@@ -217,7 +217,7 @@ export class WorkloadCache {
     for (const cached of missing) this.#remove(cached);
   }
 
-  #remove({ workload }: Cached): void {
+  #remove({ workload }: CachedWorkload): void {
     this.#cached.delete(workload.namespace, workload.name);
     this.#listener.workloadGone(workload);
   }

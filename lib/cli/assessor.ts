@@ -7,7 +7,7 @@ import { decide, staleReason } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
 import { rolloutOf } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
-import { kindsWithPatterns, matchSource, namedSources, type Verdict } from "../match/follow.ts";
+import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { PendingChange, SourceEntry } from "../record/entry.ts";
 import { whyInMemory, type WorkloadState } from "../record/state.ts";
@@ -200,7 +200,7 @@ export class Assessor {
     workload: Workload,
     ref: SourceRef,
     sourceAnnotations = this.#tracker.getSource(ref)?.source?.sourceAnnotations,
-  ): Verdict {
+  ): MatchResult {
     const { settings } = this.#tracker;
     const off = whySourcesAreOff(settings, ref.kind);
     if (off) return { follows: false, reason: off };
@@ -245,7 +245,7 @@ export class Assessor {
   }
 
   /** Describes which of the source's keys can cause a roll. Empty if all of them can. */
-  #whichKeys(workload: Workload, { kind, name }: SourceRef, verdict: Verdict): string {
+  #whichKeys(workload: Workload, { kind, name }: SourceRef, verdict: MatchResult): string {
     if (!verdict.follows || !verdict.selection) return "";
     const { compare, ignoreKeys } = this.#tracker.policyOf(workload);
     const used = workload.template.references.find((found) => found.kind === kind && found.name === name)?.keys;

@@ -4,7 +4,7 @@
  */
 
 import { matchesSelector, parseSelector } from "../api/selector.ts";
-import { dataKindsInForce } from "../cache/scope.ts";
+import { watchedDataKinds } from "../cache/scope.ts";
 import type { Settings } from "../options/settings.ts";
 import type { SourceKind } from "../source/source.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
@@ -40,7 +40,7 @@ export function whySourcesAreOff(settings: Settings, kind: SourceKind): string |
   if (kind === "SecretProviderClass") {
     return settings.csi ? undefined : "the controller runs without --enable-csi-integration";
   }
-  return dataKindsInForce(settings).includes(kind)
+  return watchedDataKinds(settings).includes(kind)
     ? undefined
     : `${kind}s are in the controller's --resources-to-ignore`;
 }

@@ -1,4 +1,4 @@
-import { failedWith, tolerating } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { NAMESPACES } from "../api/resources.ts";
 import type { Address, Api, KubeObject, StreamingApi } from "../api/types.ts";
 import { systemClock } from "../base/clock.ts";
@@ -40,7 +40,7 @@ export class Session implements Disposable {
 
   /** Reads one object. Undefined if it does not exist, or if the user may not read it. */
   tryGet(address: Address): Promise<KubeObject | undefined> {
-    return tolerating(this.api.request({ ...address, method: "GET" }), "not-found", "forbidden");
+    return ignoringFailures(this.api.request({ ...address, method: "GET" }), "not-found", "forbidden");
   }
 
   /**
@@ -75,7 +75,10 @@ export class Session implements Disposable {
    */
   async isAllowed(spec: object): Promise<boolean | undefined> {
     const request = { method: "POST", resource: ACCESS_REVIEWS, body: { spec } } as const;
-    const review = await tolerating(this.#reviewer.request<{ status?: { allowed?: boolean } }>(request), "forbidden");
+    const review = await ignoringFailures(
+      this.#reviewer.request<{ status?: { allowed?: boolean } }>(request),
+      "forbidden",
+    );
     return review && review.status?.allowed === true;
   }
 

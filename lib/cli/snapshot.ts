@@ -68,7 +68,7 @@ export class Snapshot implements Disposable {
       }
     };
     const parts = { api: session.api, watcher, clock: systemClock, report, settings, signal: this.#stop.signal };
-    this.tracker = new Tracker(parts, { touched() {}, dropped() {}, unblocked() {} });
+    this.tracker = new Tracker(parts, { stateChanged() {}, dropped() {}, unblocked() {} });
     void this.tracker.cluster.run();
   }
 
@@ -167,7 +167,8 @@ export class Snapshot implements Disposable {
   async #waitUntilSynced(signal: AbortSignal | undefined): Promise<void> {
     const { cluster, settings } = this.tracker;
     const scopes = settings.namespaces.length > 0 ? settings.namespaces : [""];
-    const isSynced = (namespace: string) => cluster.sourcesSynced(namespace) && cluster.namespaces.isRead(namespace);
+    const isSynced = (namespace: string) =>
+      cluster.sourcesSynced(namespace) && cluster.namespaces.isPolicyKnown(namespace);
     while (!(cluster.workloadsSynced() && scopes.every(isSynced) && this.tracker.isCaughtUp)) {
       const failure = this.#failure ?? this.#failing.entries().find(([{ resource }]) => resource.group === "")?.[1];
       if (signal ? signal.aborted : failure) {

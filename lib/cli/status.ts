@@ -1,6 +1,6 @@
 /** The `status` command: one line for each workload, and an exit code for `--check` and `--wait`. */
 
-import { tolerating } from "../api/errors.ts";
+import { ignoringFailures } from "../api/errors.ts";
 import { NAMESPACES, resourceName } from "../api/resources.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
@@ -94,7 +94,7 @@ async function viewOfNamespace(
   const { installation, whyExcluded } = await coverageOf(session, installations, namespace);
   if (whyExcluded) throw new CommandError(whyExcluded);
   // Fail if the namespace does not exist. A misspelt name would otherwise have no stale workloads and pass --check.
-  await tolerating(session.api.request({ method: "GET", resource: NAMESPACES, name: namespace }), "forbidden");
+  await ignoringFailures(session.api.request({ method: "GET", resource: NAMESPACES, name: namespace }), "forbidden");
   const targets = parseTargets(operands, installation.settings).map((target) => {
     if (target.type === "source") throw new CommandError(`status takes workloads: use explain for a ${target.kind}`);
     const off = whyKindIsOff(installation.settings, target.kind);

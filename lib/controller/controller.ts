@@ -10,7 +10,7 @@ import { messageOf } from "../base/text.ts";
 import type { ClusterParts } from "../cache/cluster.ts";
 import { decide, staleReason } from "../decide/decide.ts";
 import type { Action, Plan } from "../decide/plan.ts";
-import { type Rollout, rolloutOf } from "../decide/rollout.ts";
+import { rolloutOf, type RolloutStatus } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
@@ -74,7 +74,7 @@ export class Controller implements Role {
   constructor(parts: ClusterParts) {
     this.#parts = parts;
     this.#tracker = new Tracker(parts, {
-      touched: (state, externalChanges) => this.#stateChanged(state, externalChanges),
+      stateChanged: (state, externalChanges) => this.#stateChanged(state, externalChanges),
       dropped: (state) => this.#drop(state),
       unblocked: () => this.#reevaluate(this.#awaitingSync),
     });
@@ -181,10 +181,10 @@ export class Controller implements Role {
   }
 
   /** Takes or frees the workload's slot, and returns its rollout. An unconfirmed roll counts as progressing. */
-  #updateSlot(state: WorkloadState, work: WorkState): Rollout {
+  #updateSlot(state: WorkloadState, work: WorkState): RolloutStatus {
     const now = this.#tracker.now();
     const sentAt = work.sendingRoll ? now : this.#tracker.attempts.get(state)?.at(-1)?.at ?? -Infinity;
-    const rollout: Rollout = now < sentAt + UNCONFIRMED_SLOT_MS && !state.workload.kind.batch
+    const rollout: RolloutStatus = now < sentAt + UNCONFIRMED_SLOT_MS && !state.workload.kind.batch
       ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_SLOT_MS }
       : rolloutOf(state, this.#tracker.settings, now);
     if (this.#slots.update(state, rollout.state)) this.#reevaluate(this.#blocked);
@@ -201,7 +201,8 @@ export class Controller implements Role {
     const rolloutsCounted = !countsRollouts(settings) ||
       (tracker.isCaughtUp && (settings.maxRollouts === 0 || cluster.workloadsSynced()));
     if (
-      !rolloutsCounted || !cluster.namespaces.isRead(workload.namespace) || !cluster.workloadsSynced(workload.namespace)
+      !rolloutsCounted || !cluster.namespaces.isPolicyKnown(workload.namespace) ||
+      !cluster.workloadsSynced(workload.namespace)
     ) {
       this.#awaitingSync.add(state);
       return undefined;
@@ -257,7 +258,7 @@ export class Controller implements Role {
    * Sets the workload's only timer to the earliest of the plan's `wakeAt`, the rollout's timeout and the next poll. If
    * a poll is already due, starts it.
    */
-  #setTimer(state: WorkloadState, work: WorkState, { wait, wakeAt }: Plan, rollout: Rollout): void {
+  #setTimer(state: WorkloadState, work: WorkState, { wait, wakeAt }: Plan, rollout: RolloutStatus): void {
     const tracker = this.#tracker;
     const { workload } = state;
     const now = tracker.now();

@@ -4,7 +4,7 @@
  */
 
 import type { Wait } from "../decide/plan.ts";
-import type { Rollout } from "../decide/rollout.ts";
+import type { RolloutStatus } from "../decide/rollout.ts";
 import type { RolloutLimits } from "../options/settings.ts";
 import { pendingChanges, type WorkloadState } from "../record/state.ts";
 
@@ -28,7 +28,7 @@ const pollIntervalMs = (lastedMs: number): number => Math.min(Math.max(lastedMs 
  */
 export function nextReadInMs(
   state: WorkloadState,
-  { wait, rollout }: { readonly wait: Wait | undefined; readonly rollout: Rollout },
+  { wait, rollout }: { readonly wait: Wait | undefined; readonly rollout: RolloutStatus },
   limits: RolloutLimits,
   ageMs: number,
   now: number,

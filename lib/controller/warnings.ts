@@ -3,7 +3,7 @@
 import type { ObjectReference } from "../api/types.ts";
 import { quote } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
-import type { Rollout } from "../decide/rollout.ts";
+import type { RolloutStatus } from "../decide/rollout.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
 import { MAX_OUTGOING } from "../record/observe.ts";
@@ -23,7 +23,7 @@ import { RECORD_ANNOTATION } from "../workload/workload.ts";
 /** What the controller knows of a workload, beyond its `WorkloadState`, that may call for an Event. */
 export interface Conditions {
   readonly wait: Wait | undefined;
-  readonly rollout: Rollout;
+  readonly rollout: RolloutStatus;
   /** Why the last attempt to save the record was refused, by the API server or by an admission policy. */
   readonly saveRefusal: string | undefined;
 }
@@ -69,7 +69,7 @@ export function* warningsOf(
       `${MISSES_CHANGES}. Use fewer or simpler patterns.`,
     ];
   }
-  for (const message of limitsPassed(state, view)) yield ["PastLimit", message];
+  for (const message of exceededLimits(state, view)) yield ["PastLimit", message];
   if (saveRefusal) {
     yield ["RecordInMemory", `The annotation ${RECORD_ANNOTATION} cannot be saved, ${MISSES_CHANGES}: ${saveRefusal}`];
   }
@@ -99,7 +99,7 @@ export function* warningsOf(
 }
 
 /** A message for each of reroll's size limits that the workload has passed, with what that means for it. */
-export function* limitsPassed(state: WorkloadState, view: ClusterView): Generator<string> {
+export function* exceededLimits(state: WorkloadState, view: ClusterView): Generator<string> {
   const { workload, sources, outgoing } = state;
   const { namespace, template, progress } = workload;
   const overMounted = template.references.some((reference) =>

@@ -1,6 +1,6 @@
 /** The controller's own bookkeeping for each workload: its timer, its retry delays and what has been reported. */
 
-import { type Cancel, doubling } from "../base/clock.ts";
+import { type Cancel, exponentialBackoffMs } from "../base/clock.ts";
 import { compact } from "../base/memory.ts";
 import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
 import type { Workload } from "../workload/workload.ts";
@@ -87,8 +87,8 @@ export class Backoff {
     const attempt = (this.#failures[action] ?? 0) + 1;
     this.#failures = { ...this.#failures, [action]: attempt };
     const delayMs = refusedSave
-      ? doubling(5000, LONGEST_REFUSED_SAVE_MS, attempt)
-      : doubling(FIRST_RETRY_MS, LONGEST_RETRY_MS, attempt);
+      ? exponentialBackoffMs(5000, LONGEST_REFUSED_SAVE_MS, attempt)
+      : exponentialBackoffMs(FIRST_RETRY_MS, LONGEST_RETRY_MS, attempt);
     this.defer(action, now + delayMs, "retry", detail);
   }
 
@@ -98,7 +98,7 @@ export class Backoff {
     // A change to an ignored key rolls nothing, but it still changes the record, perhaps many times a second. So saves
     // in quick succession are delayed more and more.
     const excess = (this.#saves ??= new Streak()).extend(now, 2 * 60_000) - SAVES_WITHOUT_DELAY;
-    if (excess > 0) this.defer("save", now + doubling(1000, 60_000, excess));
+    if (excess > 0) this.defer("save", now + exponentialBackoffMs(1000, 60_000, excess));
   }
 
   /**
@@ -107,7 +107,7 @@ export class Backoff {
    */
   recordAltered(now: number): number {
     const count = (this.#alterations ??= new Streak()).extend(now, 2 * HOUR_MS);
-    this.defer("save", now + doubling(1000, HOUR_MS, count));
+    this.defer("save", now + exponentialBackoffMs(1000, HOUR_MS, count));
     return count;
   }
 }

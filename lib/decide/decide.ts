@@ -1,10 +1,10 @@
 /** Chooses the next action for one workload. `decide` is pure: the controller carries out the plan that it returns. */
 
-import { noticeOf, pendingChanges, recordText, type WorkloadState } from "../record/state.ts";
+import { pendingChanges, pendingDigest, recordText, type WorkloadState } from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
 import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
-import type { Rollout } from "./rollout.ts";
+import type { RolloutStatus } from "./rollout.ts";
 
 /** If a debounce ends within this time, the record is not saved first: the roll will write it anyway. */
 const BRIEF_WAIT_MS = 10_000;
@@ -46,7 +46,7 @@ export function decide(input: DecisionInput): Plan {
 
   const wait = whyRollWaits(input);
   if (wait === "go") return { action: "roll" };
-  if (wait?.reason === "notify" && state.notice !== noticeOf(state)) return { action: "notify", wait };
+  if (wait?.reason === "notify" && state.notice !== pendingDigest(state)) return { action: "notify", wait };
 
   const resumesAt = resumeAt(workload.pause);
   const wanted: [Action, boolean][] = [
@@ -75,7 +75,7 @@ export type StaleReason = WaitReason | "due" | "evicting" | "reverted" | "stale-
 export function staleReason(
   { eviction }: WorkloadState,
   { action, wait }: Plan,
-  { state }: Rollout,
+  { state }: RolloutStatus,
 ): StaleReason | undefined {
   if (action === "roll") return "due";
   if (wait) return wait.reason;

@@ -3,7 +3,7 @@
 import type { RolloutLimits } from "../options/settings.ts";
 import type { WorkloadState } from "../record/state.ts";
 
-export type Rollout =
+export type RolloutStatus =
   /** The rollout is in progress, and takes one of the slots that `--max-rollouts` limits. */
   | { readonly state: "progressing"; readonly timesOutAt: number }
   | { readonly state: "failed" }
@@ -12,7 +12,7 @@ export type Rollout =
   | { readonly state: "reverted" }
   | { readonly state: "none" };
 
-export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): Rollout {
+export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): RolloutStatus {
   const { workload: { progress, pause, terminating }, roll, rolling, eviction, reverted, templateGeneration } = state;
   if (reverted) return { state: "reverted" };
   if (!roll || terminating || !(rolling || eviction) || progress.replicas === 0) return { state: "none" };

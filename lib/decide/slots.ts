@@ -2,7 +2,7 @@
 
 import type { WorkloadState } from "../record/state.ts";
 import type { RolloutsInProgress } from "./plan.ts";
-import type { Rollout } from "./rollout.ts";
+import type { RolloutStatus } from "./rollout.ts";
 
 type ByNamespace = Map<string, Set<WorkloadState>>;
 
@@ -32,7 +32,7 @@ export class Slots {
   /**
    * Notes the state of a workload's rollout. Returns true if rolls that lack a slot or are halted need a new decision.
    */
-  update(state: WorkloadState, rollout: Rollout["state"]): boolean {
+  update(state: WorkloadState, rollout: RolloutStatus["state"]): boolean {
     const isProgressing = rollout === "progressing";
     const moved = setMember(this.#progressing, state, isProgressing);
     if (moved) this.#inProgress += isProgressing ? 1 : -1;

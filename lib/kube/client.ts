@@ -174,7 +174,7 @@ export class KubeClient implements StreamingApi {
 
   /** Reads the credentials again, and says whether they differ from those that failed. */
   async #credentialsChanged(failed: Identity, deadline: Deadline): Promise<boolean> {
-    this.#credentials.distrust(failed);
+    this.#credentials.invalidate(failed);
     const { headers, ca, cert } = await deadline.race(this.#credentials.current());
     return headers.authorization !== failed.headers.authorization || ca !== failed.ca || cert !== failed.cert;
   }

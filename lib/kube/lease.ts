@@ -4,7 +4,7 @@
  */
 
 import type { V1Lease, V1LeaseSpec } from "@kubernetes/client-node";
-import { failedWith, tolerating } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { LEASES } from "../api/resources.ts";
 import type { Api, ApiRequest, AsJson } from "../api/types.ts";
 import { type Cancel, type Clock, sleep } from "../base/clock.ts";
@@ -165,13 +165,16 @@ class Candidate {
         leaseDurationSeconds: 1,
         renewTime: microTime(clock),
       };
-      if (await tolerating(this.#write({ metadata: lease.metadata, spec }, limits), "conflict")) return;
+      if (await ignoringFailures(this.#write({ metadata: lease.metadata, spec }, limits), "conflict")) return;
     }
   }
 
   #read(limits: Limits): Promise<Lease | undefined> {
     const { api, namespace, name } = this.#options;
-    return tolerating(api.request<Lease>({ method: "GET", resource: LEASES, namespace, name, ...limits }), "not-found");
+    return ignoringFailures(
+      api.request<Lease>({ method: "GET", resource: LEASES, namespace, name, ...limits }),
+      "not-found",
+    );
   }
 
   /** Creates or updates the Lease. An update carries the resourceVersion last seen, so only one candidate can win. */

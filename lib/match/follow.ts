@@ -31,7 +31,7 @@ export interface Follow {
   readonly byPattern: boolean;
 }
 
-export type Verdict = Follow | { readonly follows: false; readonly reason: string };
+export type MatchResult = Follow | { readonly follows: false; readonly reason: string };
 
 /** A source that a workload may follow, with what `matchSource` needs to know about it. */
 export interface Candidate extends SourceRef {
@@ -43,7 +43,7 @@ export interface Candidate extends SourceRef {
   readonly skipsPatterns?: boolean;
 }
 
-const no = (reason: string): Verdict => ({ follows: false, reason });
+const no = (reason: string): MatchResult => ({ follows: false, reason });
 
 /** An index of each long list of references. Scanning the list for each source would take quadratic time. */
 const referenceIndexes = new WeakMap<readonly Reference[], Map<string, Reference>>();
@@ -70,7 +70,12 @@ function canRoll({ template, argo }: Workload): boolean {
 }
 
 /** Applies Stakater Reloader's rules in Reloader's order. The first rule that applies decides. */
-export function matchSource(workload: Workload, source: Candidate, policy: Policy, names: AnnotationNames): Verdict {
+export function matchSource(
+  workload: Workload,
+  source: Candidate,
+  policy: Policy,
+  names: AnnotationNames,
+): MatchResult {
   const { kind, namespace, name, sourceAnnotations } = source;
   const kindRules = workload.followRules?.[kind];
   if (!kindRules) return no("no annotation asks to follow anything");

@@ -1,6 +1,6 @@
 /** Queues messages for one receiver and sends them with retries, in the background, so that no roll waits for them. */
 
-import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Fields, Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
@@ -89,7 +89,7 @@ export class Sender {
     // Back off in case the receiver is down. Then requeue the message at the back, so that a message that the receiver
     // always rejects does not block the others.
     log.warning("Delivery failed; trying again", { what: kind, ...message.logFields, error: failure.error });
-    await sleep(clock, doubling(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS, ++this.#failuresInARow), signal);
+    await sleep(clock, exponentialBackoffMs(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS, ++this.#failuresInARow), signal);
     if (signal.aborted) this.#drop(message, failure.error);
     else this.#outbox.add(message.logFields.namespace, message);
   }

@@ -1,8 +1,8 @@
-/** pflag reads a list with Go's `encoding/csv`, and keeps the first record. */
+/** Reloader's flag library, pflag, reads a list flag as the first record of a CSV text. This file does the same. */
 
 const FIELD = /(?:"([^"]*(?:""[^"]*)*)"|([^",\n]*?))(,|\r?\n|\r?$)/y;
 
-/** The fields of the first record and the text after it; undefined if a double quote is out of place. */
+/** Returns the fields of the first record and the text after it, or undefined if a double quote is misplaced. */
 export function parseCsvRecord(text: string): { fields: string[]; rest: string } | undefined {
   const record = text.replace(/^[\r\n]+/, "");
   const fields: string[] = [];

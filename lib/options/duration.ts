@@ -13,7 +13,7 @@ const UNIT_NANOSECONDS: Readonly<Record<string, number>> = {
 
 const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|[u\u00b5\u03bc]s|ms|s|m|h)/y;
 
-/** Milliseconds, possibly negative or fractional; undefined for what Go's `time.ParseDuration` refuses. */
+/** Returns milliseconds, which may be negative or fractional, or undefined if Go's `time.ParseDuration` would fail. */
 export function parseDuration(text: string): number | undefined {
   const terms = text.replace(/^[+-]/, "");
   if (terms === "0") return 0;
@@ -28,7 +28,7 @@ export function parseDuration(text: string): number | undefined {
   return (text.startsWith("-") && nanoseconds > 0 ? -nanoseconds : nanoseconds) / 1e6;
 }
 
-/** The text that `parseDuration` reads back as `ms`, without units that are zero: `5m`, `1h30m`, `250ms`. */
+/** The inverse of `parseDuration`. It leaves out units that are zero: `5m`, `1h30m`, `250ms`. */
 export function formatDuration(ms: number): string {
   if (ms < 0) return `-${formatDuration(-ms)}`;
   if (ms === 0) return "0s";

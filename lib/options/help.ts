@@ -17,7 +17,9 @@ export function isCommand(word: string | undefined): word is Command {
 }
 
 export function commandList(): string {
-  return ["Commands:", ...Object.entries(COMMANDS).map(([name, job]) => `  ${name.padEnd(9)}${job}`)].join("\n");
+  return ["Commands:", ...Object.entries(COMMANDS).map(([name, summary]) => `  ${name.padEnd(9)}${summary}`)].join(
+    "\n",
+  );
 }
 
 export function helpText(): string {
@@ -25,24 +27,25 @@ export function helpText(): string {
     "reroll restarts workloads when their ConfigMaps, Secrets or CSI secrets change.",
     "Usage: reroll [flags]\n       reroll COMMAND [--help]",
     commandList(),
-    ...SECTIONS.map(({ title, settings }) => [`${title}:`, ...settings.map(entry)].join("\n")),
+    ...SECTIONS.map(({ title, settings }) => [`${title}:`, ...settings.map(settingHelp)].join("\n")),
     `Other:\n  -h, --help\n${INDENT}Print this text.\n  --version\n${INDENT}Print the version.`,
     wrap(
-      "A flag of Reloader's can also be set by a variable of its name, such as LOG_LEVEL. reroll's own flags, except " +
-        "--kubeconfig and --context, take a prefix, as in REROLL_DEBOUNCE. A flag beats its variable.",
+      "Each of Reloader's flags can also be set by an environment variable of the same name, such as LOG_LEVEL. " +
+        "The variables for reroll's own flags have a prefix, as in REROLL_DEBOUNCE; --kubeconfig and --context have " +
+        "no such variable. A flag overrides its variable.",
       "",
     ),
   ].join("\n\n") + "\n";
 }
 
-/** How a setting is written: `--debounce=DURATION`, `--hold`, or `POD_NAME=NAME` for one without a flag. */
+/** How a user writes the setting: `--debounce=DURATION`, `--hold`, or `POD_NAME=NAME` if it has no flag. */
 export function synopsis({ flag, v1Variable, type }: Setting): string {
   return `${flag ? `--${flag}` : v1Variable!.name}${type.placeholder && `=${type.placeholder}`}`;
 }
 
-function entry(setting: Setting): string {
-  const initial = setting.default === false ? "" : setting.type.write(setting.default);
-  const text = `${setting.help.replaceAll("`", "")}${initial && ` (default ${initial})`}`;
+function settingHelp(setting: Setting): string {
+  const defaultText = setting.default === false ? "" : setting.type.write(setting.default);
+  const text = `${setting.help.replaceAll("`", "")}${defaultText && ` (default ${defaultText})`}`;
   return `  ${synopsis(setting)}${setting.flag ? "" : " (a variable)"}\n${wrap(text, INDENT)}`;
 }
 

@@ -1,4 +1,4 @@
-/** The types of the settings that hold several values. */
+/** The value types of the settings that hold a list. */
 import { isDnsSubdomain, isNamespaceName } from "../api/names.ts";
 import { formatSelector, parseSelector, SelectorError, selectorTerms } from "../api/selector.ts";
 import { parseCsvRecord } from "./csv.ts";
@@ -14,14 +14,17 @@ function csvFields(texts: readonly string[], tolerate: Tolerate): string[] {
   });
 }
 
-/** Trimmed, without empty items and repeats. */
-function tidy(fields: readonly string[]): string[] {
+/** Trims each item, and drops empty items and duplicates. */
+function uniqueItems(fields: readonly string[]): string[] {
   return [...new Set(fields.map((field) => field.trim()).filter((field) => field !== ""))];
 }
 
-/** The chart quotes some lists whole, so commas split inside quotes too: no item can hold one. */
+/**
+ * Splits at every comma, even inside quotes, because Reloader's Helm chart puts quotes around some whole lists. No
+ * valid item contains a comma.
+ */
 function csvItems(texts: readonly string[], tolerate: Tolerate): string[] {
-  return tidy(csvFields(texts, tolerate).flatMap((field) => field.split(",")));
+  return uniqueItems(csvFields(texts, tolerate).flatMap((field) => field.split(",")));
 }
 
 function list<T>(
@@ -47,8 +50,10 @@ export const ignoredNamespaces = list("NAMES", (texts, tolerate) => {
 
 export const watchedNamespaces = list("NAMES", (texts, tolerate) => {
   const names = ignoredNamespaces.read(texts, tolerate);
-  // No names would mean the whole cluster, which is not what `,` asks for.
-  if (names.length === 0 && texts.some((text) => text !== "")) throw new InvalidValue("names no namespace");
+  // An empty list means the whole cluster. A value such as `,` must not widen the scope by accident.
+  if (names.length === 0 && texts.some((text) => text !== "")) {
+    throw new InvalidValue("must name at least one namespace");
+  }
   if (names.some((name) => /^\.\.?$|[/%]/.test(name))) throw new InvalidValue("must list names of namespaces");
   return names;
 });
@@ -60,7 +65,7 @@ export const ignoredResources = list<"configmaps" | "secrets">("configmaps|secre
   throw new InvalidValue("must be either configmaps or secrets, not both");
 });
 
-const KINDS: readonly BuiltInKindName[] = [
+const KIND_NAMES: readonly BuiltInKindName[] = [
   "Deployment",
   "StatefulSet",
   "DaemonSet",
@@ -74,14 +79,14 @@ const plural = (kind: BuiltInKindName) => `${kind.toLowerCase()}s`;
 
 export const workloadTypes = list<BuiltInKindName>("KINDS", (texts, tolerate) => {
   const kinds = csvItems(texts, tolerate)
-    .map((item) => KINDS.find((kind) => plural(kind) === item.toLowerCase().replace(/s?$/, "s")));
+    .map((item) => KIND_NAMES.find((kind) => plural(kind) === item.toLowerCase().replace(/s?$/, "s")));
   if (kinds.every((kind) => kind !== undefined)) return [...new Set(kinds)];
-  tolerate(`must list only ${KINDS.map(plural).join(", ")}`, "the whole list is disregarded");
+  tolerate(`must list only ${KIND_NAMES.map(plural).join(", ")}`, "the whole list is ignored");
   return [];
 }, plural);
 
-/** v1's older forms: `k:v` is `k=v`, and `k:*` and `k=*` are `k`. */
-function modernTerm(term: string): string {
+/** Rewrites the legacy selector terms that Reloader v1 accepts: `k:v` becomes `k=v`; `k:*` and `k=*` become `k`. */
+function rewriteLegacyTerm(term: string): string {
   return term.replace(":", "=").replace(/^([^=!]*)=\s*\*$/, "$1");
 }
 
@@ -91,14 +96,15 @@ export const labelSelector: ValueType<string> = {
   read(texts, tolerate) {
     const text = csvFields(texts, tolerate).join(",");
     try {
-      return formatSelector(parseSelector(selectorTerms(text).map(modernTerm).join(",")));
+      return formatSelector(parseSelector(selectorTerms(text).map(rewriteLegacyTerm).join(",")));
     } catch (error) {
       if (!(error instanceof SelectorError)) throw error;
       throw new InvalidValue(`must be a label selector${mayHoldCredentials(text) ? "" : `, but ${error.message}`}`);
     }
   },
   write: String,
-  // v2 separates terms by spaces, but `k in (a, b)` has spaces of its own.
+  // In a variable, Reloader v2 separates terms by spaces. But `k in (a, b)` contains spaces too, so text that is
+  // already a valid selector stays as it is.
   fromVariable: (text) => "value" in tryRead(labelSelector, [text]) ? text : text.trim().split(/\s+/).join(","),
   toJson: selectorTerms,
 };
@@ -106,15 +112,17 @@ export const labelSelector: ValueType<string> = {
 const MAX_IGNORED_KEYS = 1000;
 
 export const dataKeys = list("KEYS", (texts) => {
-  const items = tidy(texts.flatMap((text) => text.split(/[,\n]/)));
+  const items = uniqueItems(texts.flatMap((text) => text.split(/[,\n]/)));
   if (items.length > MAX_IGNORED_KEYS) throw new InvalidValue(`must list at most ${MAX_IGNORED_KEYS} keys`);
-  const wrong = items.findIndex((item) => !/^([a-z0-9.-]{1,253}\/)?[\w.-]{1,253}$/.test(item));
-  if (wrong >= 0) throw new InvalidValue(`must list exact names as key or source/key, which item ${wrong + 1} is not`);
+  const invalidIndex = items.findIndex((item) => !/^([a-z0-9.-]{1,253}\/)?[\w.-]{1,253}$/.test(item));
+  if (invalidIndex >= 0) {
+    throw new InvalidValue(`must list exact names, each as key or source/key, but item ${invalidIndex + 1} is neither`);
+  }
   return items;
 });
 
 const CUSTOM_KIND = /^([^/]+)\/([a-z][a-z0-9-]*)\/([a-z][a-z0-9-]*):([A-Za-z][\w-]*(?:\.[A-Za-z][\w-]*)*)$/;
-const ALWAYS_FOLLOWED = ["apps/deployments", "apps/statefulsets", "apps/daemonsets", "batch/jobs", "batch/cronjobs"];
+const BUILT_IN_RESOURCES = ["apps/deployments", "apps/statefulsets", "apps/daemonsets", "batch/jobs", "batch/cronjobs"];
 
 function customKind(item: string): CustomKind {
   const [, group = "", version = "", plural = "", path = ""] = CUSTOM_KIND.exec(item) ?? [];
@@ -127,7 +135,7 @@ function customKind(item: string): CustomKind {
 export const customKinds = list<CustomKind>("KIND", (texts, tolerate) => {
   const kinds = csvItems(texts, tolerate).map(customKind);
   // Two watches of one resource would roll each of its workloads twice.
-  const taken = new Set(ALWAYS_FOLLOWED);
+  const taken = new Set(BUILT_IN_RESOURCES);
   for (const resource of kinds.map(({ group, plural }) => `${group}/${plural}`)) {
     if (taken.has(resource)) throw new InvalidValue(`names ${resource}, which is followed already`);
     taken.add(resource);

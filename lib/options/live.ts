@@ -1,16 +1,19 @@
-/** The settings that `--live-config` may change while reroll runs. */
+/** Applies the Secret or ConfigMap that `--live-config` names, which changes some settings without a restart. */
 import { nearest, quote } from "../base/text.ts";
 import type { Settings } from "./settings.ts";
 import { SETTINGS, type Values, withValues } from "./table.ts";
 import { tryRead } from "./value_type.ts";
 
-/** These configure outbound HTTP, and are read there. */
-export const NETWORK_KEYS = ["caCerts", "httpProxy", "httpsProxy", "noProxy", "dangerousSkipTLSVerify"];
+/** Keys that configure outbound HTTP. They are not settings: `notify/network.ts` reads them. */
+const NETWORK_KEYS = ["caCerts", "httpProxy", "httpsProxy", "noProxy", "dangerousSkipTLSVerify"];
 
-const LIVE = new Map(SETTINGS.filter((setting) => setting.live).map((setting) => [setting.flag!, setting]));
+const LIVE_SETTINGS = new Map(SETTINGS.filter((setting) => setting.live).map((setting) => [setting.flag!, setting]));
 const MAX_WARNINGS = 10;
 
-/** All of `data` applies, or none of it. No message repeats a value, since `data` may be a Secret's. */
+/**
+ * Returns `base` with `data` applied. If any value is invalid, nothing is applied and only the problems are returned.
+ * No message quotes a value, because `data` may come from a Secret.
+ */
 export function applyLiveConfig(
   base: Settings,
   data: Readonly<Record<string, string>>,
@@ -19,22 +22,22 @@ export function applyLiveConfig(
   const problems: string[] = [];
   const warnings: string[] = [];
   for (const [key, text] of Object.entries(data)) {
-    const setting = LIVE.get(key);
+    const setting = LIVE_SETTINGS.get(key);
     if (setting) {
       const result = tryRead(setting.type, [text.trim()]);
       if ("value" in result) values[setting.key] = result.value;
       else problems.push(`${key} ${result.problem}`);
     } else if (!NETWORK_KEYS.includes(key) && warnings.length < MAX_WARNINGS) {
-      warnings.push(unknownKey(key));
+      warnings.push(unknownKeyWarning(key));
     }
   }
   return problems.length > 0 ? { problems } : { settings: withValues(base, values), warnings };
 }
 
-function unknownKey(key: string): string {
+function unknownKeyWarning(key: string): string {
   if (SETTINGS.some((setting) => setting.flag === key)) {
     return `${quote(key)} is ignored: only the flag --${key} sets that`;
   }
-  const guess = nearest(key, [...LIVE.keys(), ...NETWORK_KEYS]);
+  const guess = nearest(key, [...LIVE_SETTINGS.keys(), ...NETWORK_KEYS]);
   return `${quote(key)} is not a setting, and is ignored${guess ? `; did you mean ${guess}?` : ""}`;
 }

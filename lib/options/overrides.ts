@@ -1,4 +1,4 @@
-/** The `reroll.dev/NAME` annotations, with which a workload or a namespace overrides the policy. */
+/** Reads the `reroll.dev/NAME` annotations, with which a workload or a namespace overrides the policy. */
 import { nearest, quote } from "../base/text.ts";
 import type { Policy } from "./settings.ts";
 import { SETTINGS, type Values } from "./table.ts";
@@ -9,25 +9,32 @@ export const ANNOTATION_PREFIX = "reroll.dev/";
 const OVERRIDABLE = new Map(
   SETTINGS.filter((setting) => setting.annotation).map((setting) => [setting.flag!, setting]),
 );
+/** Annotations with the same prefix that are not settings. Other modules read them. */
 const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces"];
 const KNOWN_NAMES = [...OVERRIDABLE.keys(), ...READ_ELSEWHERE];
 
-/** Each problem becomes an Event, and an object has room for thousands of keys. */
+/** Each reported key becomes an Event, and one object can have thousands of annotations. */
 const MAX_UNKNOWN_KEYS = 5;
 
+/** The policy settings that the annotations of one workload or namespace set. */
 export interface Overrides extends Partial<Policy> {
-  /** Settings that say when a roll may happen and cannot be read. Each holds, unless a nearer one replaces it. */
+  /**
+   * The hold and window annotations whose values are invalid. Each one keeps rolls waiting, because reroll cannot tell
+   * when a roll is allowed. A workload lifts its namespace's invalid annotation by setting the same one itself.
+   */
   readonly malformed?: readonly { readonly key: keyof Policy; readonly annotation: string }[];
 }
 
 export interface PolicyOverrides {
   readonly overrides: Overrides;
+  /** One message for the user about each invalid or unknown annotation. */
   readonly problems: string[];
 }
 
-const NONE: PolicyOverrides = Object.freeze({ overrides: {}, problems: [] });
-Object.freeze(NONE.overrides);
-Object.freeze(NONE.problems);
+/** Shared by all objects without such annotations, to save memory. */
+const NO_OVERRIDES: PolicyOverrides = Object.freeze({ overrides: {}, problems: [] });
+Object.freeze(NO_OVERRIDES.overrides);
+Object.freeze(NO_OVERRIDES.problems);
 
 export function readPolicyOverrides(annotations: Readonly<Record<string, string>> | undefined): PolicyOverrides {
   const values: Values = {};
@@ -39,7 +46,7 @@ export function readPolicyOverrides(annotations: Readonly<Record<string, string>
     const name = key.slice(ANNOTATION_PREFIX.length);
     const setting = OVERRIDABLE.get(name);
     if (!setting) {
-      if (!READ_ELSEWHERE.includes(name) && unknownKeys++ < MAX_UNKNOWN_KEYS) problems.push(unknownKey(name));
+      if (!READ_ELSEWHERE.includes(name) && unknownKeys++ < MAX_UNKNOWN_KEYS) problems.push(unknownKeyProblem(name));
       continue;
     }
     const text = annotations[key]!.trim();
@@ -48,17 +55,17 @@ export function readPolicyOverrides(annotations: Readonly<Record<string, string>
       values[setting.key] = result.value;
       continue;
     }
-    const holds = setting.annotation === "holds";
-    if (holds) malformed.push({ key: setting.key as keyof Policy, annotation: key });
+    const holdsRolls = setting.annotation === "holds";
+    if (holdsRolls) malformed.push({ key: setting.key as keyof Policy, annotation: key });
     problems.push(
-      `${key}: ${quote(text)} ${result.problem}; ${holds ? "rolls wait until that is fixed" : "it is ignored"}`,
+      `${key}: ${quote(text)} ${result.problem}; ${holdsRolls ? "rolls wait until that is fixed" : "it is ignored"}`,
     );
   }
-  if (problems.length === 0 && Object.keys(values).length === 0) return NONE;
+  if (problems.length === 0 && Object.keys(values).length === 0) return NO_OVERRIDES;
   return { overrides: { ...values as Partial<Policy>, ...malformed.length > 0 && { malformed } }, problems };
 }
 
-function unknownKey(name: string): string {
+function unknownKeyProblem(name: string): string {
   const key = quote(ANNOTATION_PREFIX + name);
   if (SETTINGS.some((setting) => setting.flag === name)) return `${key} is ignored: only the flag --${name} sets that`;
   const guess = nearest(name, KNOWN_NAMES);

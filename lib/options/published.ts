@@ -1,13 +1,18 @@
-/** The data of the `reloader-meta-info` ConfigMap, which many can read. */
+/**
+ * Converts settings to and from the data of the `reloader-meta-info` ConfigMap. Many users can read that ConfigMap, so
+ * it must contain no credentials.
+ */
+import { dig, isObject, type JsonObject, parseOrUndefined } from "../base/json.ts";
 import { VERSION } from "../base/release.ts";
 import { ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "./settings.ts";
 import { DEFAULT_SETTINGS, type Setting, SETTINGS, type Values, withValues } from "./table.ts";
 import { mayHoldCredentials, tryRead } from "./value_type.ts";
 
-/** Stands for a whole URL: with some services the token is in the host name. */
-export const REDACTED = "<redacted>";
+export const META_INFO = "reloader-meta-info";
+export const META_INFO_LABEL = "reloader.stakater.com/meta-info";
 
-type Json = Record<string, unknown>;
+/** Replaces a whole URL, not just its path, because some services put the token in the host name. */
+export const REDACTED = "<redacted>";
 
 const PUBLISHED = SETTINGS.filter((setting) => !setting.local);
 
@@ -15,15 +20,18 @@ function nameOf(setting: Setting): string {
   return setting.flag ?? setting.v1Variable!.name;
 }
 
-/** A URL may also end up in another setting, when the flag before its own lacks a value. */
+/**
+ * Checks the value of every setting, not only of the URL settings. A flag that lacks its value takes the next argument
+ * instead, and that may be `--webhook-url=...`.
+ */
 function isSecret({ type }: Setting, value: unknown): boolean {
   return type.secret ? value !== "" : mayHoldCredentials(type.write(value));
 }
 
 export function metaInfoData(settings: Settings): Record<string, string> {
-  const reroll: Json = {};
-  const reloaderOptions: Json = { rolloutStrategyAnnotation: ROLLOUT_STRATEGY_ANNOTATION };
-  const config: Json = {
+  const reroll: JsonObject = {};
+  const reloaderOptions: JsonObject = { rolloutStrategyAnnotation: ROLLOUT_STRATEGY_ANNOTATION };
+  const config: JsonObject = {
     annotations: {
       prefix: "reloader.stakater.com",
       rolloutStrategy: ROLLOUT_STRATEGY_ANNOTATION,
@@ -58,17 +66,18 @@ export function metaInfoData(settings: Settings): Record<string, string> {
 }
 
 /**
- * The settings of the reroll, Reloader v2 or Reloader v1 that wrote `data`; undefined if none did. What is absent or
- * unreadable keeps its default, and a URL comes back as `REDACTED`. v1 does not publish `--namespaces`.
+ * Reads back the settings that reroll, Reloader v2 or Reloader v1 published in `data`. Returns undefined if `data` has
+ * none of the three formats. A missing or invalid field keeps its default, and a URL comes back as `REDACTED`. Reloader
+ * v1 does not publish `--namespaces`.
  */
 export function settingsFromMetaInfo(data: Readonly<Record<string, string>> | undefined): Settings | undefined {
-  const find = finderFor(data ?? {});
-  if (!find) return undefined;
-  const deployment = parseObject(data?.deploymentInfo);
-  const identity: Values = { ownDeployment: deployment?.name, ownNamespace: deployment?.namespace };
+  const lookUp = lookupFor(data ?? {});
+  if (!lookUp) return undefined;
+  const deployment = parseOrUndefined(data?.deploymentInfo ?? "");
+  const identity: Values = { ownDeployment: dig(deployment, "name"), ownNamespace: dig(deployment, "namespace") };
   const values: Values = {};
   for (const setting of PUBLISHED) {
-    const text = flagText(find(setting) ?? identity[setting.key]);
+    const text = flagText(lookUp(setting) ?? identity[setting.key]);
     if (text === undefined) continue;
     const result = tryRead(setting.type, [text], () => {});
     if ("value" in result) values[setting.key] = setting.type.secret && text !== "" ? REDACTED : result.value;
@@ -76,43 +85,26 @@ export function settingsFromMetaInfo(data: Readonly<Record<string, string>> | un
   return withValues(DEFAULT_SETTINGS, values);
 }
 
-function finderFor(data: Readonly<Record<string, string>>): ((setting: Setting) => unknown) | undefined {
-  const [reroll, v2, v1] = [data.reroll, data.config, data.reloaderOptions].map(parseObject);
-  if (reroll) return (setting) => reroll[nameOf(setting)];
-  if (v2) return ({ published }) => getPath(v2, published?.v2);
-  if (v1) return ({ published }) => getPath(v1, published?.v1);
+/** Returns a function that finds a setting's value in the most complete format that `data` has. */
+function lookupFor(data: Readonly<Record<string, string>>): ((setting: Setting) => unknown) | undefined {
+  const [reroll, v2, v1] = [data.reroll, data.config, data.reloaderOptions].map((text) => parseOrUndefined(text ?? ""));
+  if (isObject(reroll)) return (setting) => dig(reroll, nameOf(setting));
+  if (isObject(v2)) return ({ published }) => published?.v2 && dig(v2, ...published.v2.split("."));
+  if (isObject(v1)) return ({ published }) => published?.v1 && dig(v1, ...published.v1.split("."));
   return undefined;
 }
 
-/** Reloader publishes no numbers but durations, in nanoseconds. */
+/**
+ * Turns a published value into the text of a flag. The only numbers Reloader publishes are durations in nanoseconds.
+ */
 function flagText(json: unknown): string | undefined {
   if (typeof json === "string" || typeof json === "boolean") return String(json);
   if (typeof json === "number") return `${json}ns`;
   return Array.isArray(json) && json.every((item) => typeof item === "string") ? json.join(",") : undefined;
 }
 
-function isObject(json: unknown): json is Json {
-  return typeof json === "object" && json !== null && !Array.isArray(json);
-}
-
-function parseObject(text: string | undefined): Json | undefined {
-  try {
-    const json: unknown = JSON.parse(text ?? "null");
-    return isObject(json) ? json : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-function getPath(root: Json, path: string | undefined): unknown {
-  return path?.split(".").reduce<unknown>((json, field) => isObject(json) ? json[field] : undefined, root);
-}
-
-function setPath(root: Json, path: string, value: unknown): void {
+function setPath(root: JsonObject, path: string, value: unknown): void {
   const fields = path.split(".");
   const last = fields.pop()!;
-  fields.reduce((json, field) => (json[field] ??= {}) as Json, root)[last] = value;
+  fields.reduce((json, field) => (json[field] ??= {}) as JsonObject, root)[last] = value;
 }
-
-export const META_INFO = "reloader-meta-info";
-export const META_INFO_LABEL = "reloader.stakater.com/meta-info";

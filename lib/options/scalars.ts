@@ -1,4 +1,4 @@
-/** The types of the settings that hold one value. */
+/** The value types of the settings that hold a single value. */
 import { isDnsSubdomain, isNamespaceName, isQualifiedName } from "../api/names.ts";
 import { formatDuration, parseDuration } from "./duration.ts";
 import type { LogLevel } from "./settings.ts";
@@ -28,7 +28,7 @@ export const boolean = scalar("", (text) => {
   return FALSE_WORDS.includes(text) ? false : invalid("must be true or false");
 });
 
-/** A string that v1 compares with one word. */
+/** A boolean that Reloader v1 reads by comparing the text with the word `on`. Any other text means off. */
 export function exactly(on: string, off: string): ValueType<boolean> {
   return {
     ...scalar(`${on}|${off}`, (text, tolerate) => {
@@ -44,15 +44,18 @@ export const stringBoolean: ValueType<boolean> = {
   fromVariable: (text) => text.trim().replace(/^(true|1|yes)$/i, "true").replace(/^(false|0|no)$/i, "false"),
 };
 
-interface Leniency<T> {
+interface OneOfOptions<T> {
   readonly aliases?: Readonly<Record<string, T>>;
   readonly ignoreCase?: boolean;
-  /** What v1 makes of any other word. */
+  /** The value that Reloader v1 uses when given an unknown word. Without a fallback, such a word is an error. */
   readonly fallback?: T;
 }
 
-export function oneOf<const T extends string>(words: readonly T[], leniency: Leniency<NoInfer<T>> = {}): ValueType<T> {
-  const { aliases = {}, ignoreCase, fallback } = leniency;
+export function oneOf<const T extends string>(
+  words: readonly T[],
+  options: OneOfOptions<NoInfer<T>> = {},
+): ValueType<T> {
+  const { aliases = {}, ignoreCase, fallback } = options;
   const meanings = new Map<string, T>([...words.map((word) => [word, word] as const), ...Object.entries(aliases)]);
   const problem = `must be ${words.slice(0, -1).join(", ")} or ${words.at(-1)}`;
   return scalar(words.join("|"), (text, tolerate) => {
@@ -120,12 +123,12 @@ export const namespaceName = scalar(
 );
 
 export const annotationKey = scalar("KEY", (text, tolerate) => {
-  // Unlike a label's, an annotation's prefix may have capitals.
-  if (!isQualifiedName(text.toLowerCase())) tolerate("must be an annotation key", "no object can carry it");
+  // Kubernetes allows capitals in the prefix of an annotation key, though not in that of a label key.
+  if (!isQualifiedName(text.toLowerCase())) tolerate("must be an annotation key", "no object can have this annotation");
   return text;
 });
 
-/** `0` is how Reloader v2 turns a listener off. */
+/** `0` turns the listener off, as in Reloader v2. It is stored as the empty string. */
 export const listenAddress = scalar("HOST:PORT", (text) => {
   if (text === "" || text === "0") return "";
   const port = /^(?:\[[\da-f:.]+\]|[\w.-]*):(\d{1,5})$/i.exec(text)?.[1];
@@ -140,7 +143,7 @@ function url(schemes: readonly string[]): ValueType<string> {
       `must be a URL that starts with ${schemes.map((scheme) => `${scheme}//`).join(" or ")}`,
       "sending will fail",
     );
-    // Kept as it is: without its webhook URL, reroll would start to roll workloads.
+    // Keep the invalid URL. An empty `--webhook-url` would turn webhook mode off, and reroll would roll workloads.
     return text;
   };
   return { ...scalar("URL", read), secret: true };

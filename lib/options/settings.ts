@@ -1,18 +1,18 @@
-/** The settings in force, as the rest of the program reads them. `table.ts` says where each comes from. */
+/** The types of the parsed settings. `table.ts` has the flag, default and help text of each. */
 
 export type LogLevel = "trace" | "debug" | "info" | "warning" | "error" | "fatal";
 
-/** What a workload or its namespace may override with an annotation `reroll.dev/NAME`. */
+/** The settings that a workload or its namespace may override with a `reroll.dev/NAME` annotation. */
 export interface Policy {
   readonly debounceMs: number;
   readonly debounceMaxMs: number;
   readonly flapLimit: number;
   readonly compare: "whole" | "consumed";
-  /** Each is `key` or `source/key`. */
+  /** Data keys whose changes cause no roll. Each is `key`, for all sources, or `source/key`. */
   readonly ignoreKeys: readonly string[];
   readonly mode: "roll" | "notify";
   readonly hold: boolean;
-  /** A cron expression; empty for none. */
+  /** The cron expression that opens the maintenance window. Empty if rolls may happen at any time. */
   readonly window: string;
   readonly windowDurationMs: number;
   readonly windowTimezone: string;
@@ -20,6 +20,7 @@ export interface Policy {
   readonly state: "annotation" | "memory";
 }
 
+/** The limits on the rollouts that reroll starts. No annotation overrides them. */
 export interface RolloutLimits {
   readonly maxRollouts: number;
   readonly maxRolloutsPerNamespace: number;
@@ -46,6 +47,9 @@ export interface AnnotationNames {
   readonly pausedAtAnnotation: string;
 }
 
+/** Selects how an Argo Rollout is rolled. Unlike the keys above, no flag renames it. */
+export const ROLLOUT_STRATEGY_ANNOTATION = "reloader.stakater.com/rollout-strategy";
+
 export interface AlertSettings {
   readonly alertOnReload: boolean;
   readonly alertWebhookUrl: string;
@@ -59,7 +63,7 @@ export interface AlertSettings {
 export interface ElectionSettings {
   readonly enableHa: boolean;
   readonly leaseName: string;
-  /** Empty means `podNamespace`. */
+  /** If empty, the Lease is in `podNamespace`. */
   readonly leaseNamespace: string;
   readonly leaseDurationMs: number;
   readonly renewDeadlineMs: number;
@@ -69,6 +73,7 @@ export interface ElectionSettings {
   readonly podNamespace: string;
 }
 
+/** A custom resource with a pod template, as given by `--workload-kind`. */
 export interface CustomKind {
   readonly group: string;
   readonly version: string;
@@ -85,6 +90,7 @@ export type BuiltInKindName =
   | "Rollout"
   | "DeploymentConfig";
 
+/** Every setting of the controller. */
 export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertSettings, ElectionSettings {
   readonly autoReloadAll: boolean;
   readonly reloadOnCreate: boolean;
@@ -97,10 +103,13 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly dryRun: boolean;
   readonly workloadKinds: readonly CustomKind[];
 
-  /** Empty means the whole cluster. Otherwise the next two are empty. */
+  /**
+   * The namespaces to watch; empty means the whole cluster. If any are listed, `namespacesToIgnore` and
+   * `namespaceSelector` are empty.
+   */
   readonly namespaces: readonly string[];
   readonly namespacesToIgnore: readonly string[];
-  /** One valid label selector in the API's syntax; empty for none. */
+  /** This and `resourceLabelSelector` are valid label selectors in the API's syntax, or empty to select all. */
   readonly namespaceSelector: string;
   readonly resourceLabelSelector: string;
   readonly resourcesToIgnore: readonly ("configmaps" | "secrets")[];
@@ -111,7 +120,7 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
 
   readonly logLevel: LogLevel;
   readonly logFormat: "text" | "json";
-  /** `host:port`, as Go writes it; empty for no listener. */
+  /** This and `healthAddr` are `host:port` or `:port`, or empty if that listener is off. */
   readonly metricsAddr: string;
   readonly healthAddr: string;
   readonly metricsByNamespace: boolean;
@@ -124,5 +133,3 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly kubeconfig: string;
   readonly context: string;
 }
-
-export const ROLLOUT_STRATEGY_ANNOTATION = "reloader.stakater.com/rollout-strategy";

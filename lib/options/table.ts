@@ -1,4 +1,7 @@
-/** Every setting, once. Flags, variables, annotations, live configuration, help and meta-info derive from this. */
+/**
+ * The one table of all settings. The flags, environment variables, annotations, live configuration, `--help`,
+ * docs/flags.md and `reloader-meta-info` are all derived from it.
+ */
 import * as lists from "./lists.ts";
 import * as scalars from "./scalars.ts";
 import type { Settings } from "./settings.ts";
@@ -12,32 +15,41 @@ const SECTION_TITLES = {
   alerts: "Alerts and the webhook",
   election: "High availability",
   observing: "Logs, metrics and health",
-  place: "reroll's own place",
+  installation: "Installation and cluster access",
   keys: "Annotation keys",
 } as const;
 
+/** The definition of one setting, whose value has type `T`. */
 interface Row<T> {
   readonly section: keyof typeof SECTION_TITLES;
+  /** The flag's name without dashes. Missing if only an environment variable sets the value. */
   readonly flag?: string;
-  /** Who introduced it: Reloader v1, Reloader v2 or reroll. That decides its variable, and how mistakes are met. */
+  /**
+   * The program that introduced the setting: Reloader v1, Reloader v2 or reroll. This decides the name of its variable,
+   * and whether an invalid value is an error or a warning (see `Input.inV1` in parse.ts).
+   */
   readonly since: "v1" | "v2" | "reroll";
   readonly type: ValueType<T>;
   readonly default: T;
   readonly help: string;
-  /** A variable that v1 reads, with its type there if that differs. */
+  /** The environment variable that Reloader v1 reads for this setting, with a `type` if v1 parses it differently. */
   readonly v1Variable?: { readonly name: string; readonly type?: ValueType<T> };
-  /** It is also the annotation `reroll.dev/FLAG`. This says what comes of a malformed one. */
+  /**
+   * If set, the annotation `reroll.dev/FLAG` overrides the setting. The value says what an invalid annotation does: it
+   * is "ignored", or it "holds" the workload's rolls until someone fixes it.
+   */
   readonly annotation?: "ignored" | "holds";
-  /** `--live-config` may set it. */
+  /** The object that `--live-config` names may change the setting. */
   readonly live?: true;
-  /** It has no effect when `namespaces` is set. */
+  /** The setting has no effect when `namespaces` is set. */
   readonly clusterWideOnly?: true;
-  /** It concerns the machine that reroll runs on, so it has no variable and is not published. */
+  /** The setting is specific to the machine that reroll runs on, so it has no variable and is not published. */
   readonly local?: true;
-  /** Its place in meta-info: a field of v1's `reloaderOptions`, and a path in v2's `config`. */
+  /** Where `reloader-meta-info` has the value: a field of v1's `reloaderOptions`, a dotted path in v2's `config`. */
   readonly published?: { readonly v1?: string; readonly v2?: string };
 }
 
+/** A row of the table, with the name of its field in `Settings`. */
 export interface Setting extends Row<unknown> {
   readonly key: keyof Settings;
 }
@@ -51,7 +63,8 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.boolean,
     default: false,
-    help: "Treat every workload as `auto` unless it opts out. Never applies to Jobs and CronJobs.",
+    help:
+      "Treat every workload as if it had the `auto` annotation, unless it opts out. Never applies to Jobs and CronJobs.",
     published: { v1: "autoReloadAll", v2: "autoReloadAll" },
   },
   reloadOnCreate: {
@@ -78,7 +91,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.boolean,
     default: false,
-    help: "Changes nothing: reroll always catches up after a restart.",
+    help: "Has no effect: reroll always catches up after a restart.",
     published: { v1: "syncAfterRestart", v2: "syncAfterRestart" },
   },
   argoRollouts: {
@@ -87,7 +100,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.stringBoolean,
     default: false,
-    help: "Follow Argo Rollouts.",
+    help: "Roll Argo Rollouts too.",
     published: { v1: "isArgoRollouts", v2: "argoRolloutsEnabled" },
   },
   openShift: {
@@ -99,7 +112,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
       toJson: (value) => value === "true",
     },
     default: "auto",
-    help: "Follow DeploymentConfigs. `auto` does so if the cluster serves them.",
+    help: "Roll OpenShift DeploymentConfigs too. `auto` does so if the cluster serves them.",
     published: { v2: "deploymentConfigEnabled" },
   },
   csi: {
@@ -117,7 +130,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.boolean,
     default: false,
-    help: "Read Wave's annotations too.",
+    help: "Also read the annotations of Wave (`wave.pusher.com`).",
   },
   workloadKinds: {
     section: "follow",
@@ -125,7 +138,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: lists.customKinds,
     default: [],
-    help: "Follow a custom kind with a pod template, given as `group/version/plural:path.to.template`.",
+    help: "Also roll a custom kind that has a pod template, given as `group/version/plural:path.to.template`.",
   },
 
   namespaces: {
@@ -192,7 +205,8 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.oneOf(["env-vars", "annotations", "evict"]),
     default: "env-vars",
-    help: "Roll by a variable, by an annotation on the pod template, or by evicting pods one at a time.",
+    help:
+      "Roll by setting an environment variable or an annotation in the pod template, or by evicting pods one at a time.",
     annotation: "ignored",
     live: true,
     published: { v1: "reloadStrategy", v2: "reloadStrategy" },
@@ -203,7 +217,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.duration,
     default: 0,
-    help: "Roll once the workload's sources have been quiet this long.",
+    help: "Delay a roll until the workload's sources have not changed for this long.",
     annotation: "ignored",
     live: true,
   },
@@ -213,7 +227,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.duration,
     default: 300_000,
-    help: "The longest that debouncing or damping may delay a roll.",
+    help: "The longest that `--debounce` or `--flap-limit` may delay a roll.",
     annotation: "ignored",
     live: true,
   },
@@ -223,7 +237,8 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.count,
     default: 5,
-    help: "Damp a workload after this many rolls, each within a minute of the last. 0 turns damping off.",
+    help: "After this many rolls of a workload, each within a minute of the last, delay further rolls by a " +
+      "growing time. 0 turns this off.",
     annotation: "ignored",
     live: true,
   },
@@ -243,7 +258,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: lists.dataKeys,
     default: [],
-    help: "Keys that never count, as `key` or `source/key`. At most 1000.",
+    help: "Data keys whose changes never cause a roll, as `key` or `source/key`. At most 1000.",
     annotation: "ignored",
     live: true,
   },
@@ -322,7 +337,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.count,
     default: 0,
-    help: "How many of reroll's rollouts may be in progress at once. 0 is no limit.",
+    help: "How many rollouts that reroll started may be in progress at once. 0 is no limit.",
     live: true,
   },
   maxRolloutsPerNamespace: {
@@ -331,7 +346,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.count,
     default: 0,
-    help: "The same limit for each namespace.",
+    help: "Like `--max-rollouts`, but counted in each namespace.",
     live: true,
   },
   rolloutTimeoutMs: {
@@ -340,7 +355,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.positiveDuration,
     default: 600_000,
-    help: "After this long a rollout counts as failed and frees its slot.",
+    help: "After this long a rollout counts as failed, and no longer counts against the limits.",
     live: true,
   },
   haltOnFailure: {
@@ -370,7 +385,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.httpUrl,
     default: "",
-    help: "Where alerts go.",
+    help: "The URL that alerts are posted to.",
     v1Variable: { name: "ALERT_WEBHOOK_URL" },
     live: true,
     published: { v2: "alerting.webhookUrl" },
@@ -418,7 +433,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.boolean,
     default: false,
-    help: "Send the raw sink JSON in place of text.",
+    help: "Send JSON instead of plain text to the `raw` sink.",
     live: true,
     published: { v2: "alerting.structured" },
   },
@@ -428,7 +443,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.oneOf(["v1", "v2"]),
     default: "v1",
-    help: "Which Reloader's alert bodies and triggers to use. Under `v2` a URL is enough to turn alerts on.",
+    help: "Send alerts as Reloader v1 or as Reloader v2 does. With `v2`, a URL is enough to turn alerts on.",
     live: true,
   },
   webhookUrl: {
@@ -437,7 +452,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.httpUrl,
     default: "",
-    help: "Post each change here, and roll nothing.",
+    help: "Post each change to this URL instead of rolling workloads.",
     published: { v1: "webhookUrl", v2: "webhookUrl" },
   },
   webhookFormat: {
@@ -446,7 +461,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.oneOf(["v1", "v2"]),
     default: "v1",
-    help: "Which Reloader's webhook body and trigger to use.",
+    help: "Call the webhook as Reloader v1 or as Reloader v2 does.",
   },
 
   enableHa: {
@@ -482,7 +497,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.durationWhereZeroIs(15_000),
     default: 15_000,
-    help: "How long a standby waits for a silent leader.",
+    help: "How long a standby waits to take over a Lease that is not renewed.",
     published: { v2: "leaderElection.leaseDuration" },
   },
   renewDeadlineMs: {
@@ -491,7 +506,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.durationWhereZeroIs(10_000),
     default: 10_000,
-    help: "How long the leader tries to renew before it stops.",
+    help: "How long the leader tries to renew the Lease before it stops leading.",
     published: { v2: "leaderElection.renewDeadline" },
   },
   retryPeriodMs: {
@@ -509,7 +524,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.boolean,
     default: true,
-    help: "Give the Lease up on shutdown.",
+    help: "Release the Lease on shutdown.",
     published: { v2: "leaderElection.releaseOnCancel" },
   },
   podName: {
@@ -555,7 +570,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.listenAddress,
     default: ":9090",
-    help: "Serves `/metrics`, `/live`, `/healthz` and `/readyz`. `0` turns it off.",
+    help: "The address that serves `/metrics`, `/live`, `/healthz` and `/readyz`. `0` turns it off.",
     published: { v2: "metricsAddr" },
   },
   healthAddr: {
@@ -590,29 +605,29 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.text("HOST:PORT"),
     default: ":6060",
-    help: "Does nothing.",
+    help: "Does nothing: reroll has no Go profiler.",
     published: { v1: "pprofAddr", v2: "pprofAddr" },
   },
 
   liveConfig: {
-    section: "place",
+    section: "installation",
     flag: "live-config",
     since: "reroll",
     type: scalars.objectName(),
     default: "",
     help:
-      "Apply settings from the Secret, else the ConfigMap, of this name in `RELOADER_NAMESPACE`, without a restart.",
+      "Apply settings without a restart from the Secret of this name in `RELOADER_NAMESPACE`, or else the ConfigMap.",
   },
   ownNamespace: {
-    section: "place",
+    section: "installation",
     since: "v1",
     type: scalars.text("NAMESPACE"),
     default: "",
-    help: "Where `reloader-meta-info` is written and live configuration is read.",
+    help: "The namespace where reroll writes `reloader-meta-info` and reads live configuration.",
     v1Variable: { name: "RELOADER_NAMESPACE" },
   },
   ownDeployment: {
-    section: "place",
+    section: "installation",
     since: "v1",
     type: scalars.text("NAME"),
     default: "",
@@ -620,7 +635,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     v1Variable: { name: "RELOADER_DEPLOYMENT_NAME" },
   },
   kubeconfig: {
-    section: "place",
+    section: "installation",
     flag: "kubeconfig",
     since: "reroll",
     type: scalars.text("PATH"),
@@ -629,7 +644,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     local: true,
   },
   context: {
-    section: "place",
+    section: "installation",
     flag: "context",
     since: "reroll",
     type: scalars.text("NAME"),
@@ -644,7 +659,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "reloader.stakater.com/auto",
-    help: "Follows every source that a workload refers to.",
+    help: "On a workload: follow every source that it refers to.",
     published: { v1: "reloaderAutoAnnotation", v2: "annotations.auto" },
   },
   configMapAutoAnnotation: {
@@ -653,7 +668,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "configmap.reloader.stakater.com/auto",
-    help: "Follows the ConfigMaps that a workload refers to.",
+    help: "On a workload: follow the ConfigMaps that it refers to.",
     published: { v1: "configmapReloaderAutoAnnotation", v2: "annotations.configmapAuto" },
   },
   secretAutoAnnotation: {
@@ -662,7 +677,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "secret.reloader.stakater.com/auto",
-    help: "Follows the Secrets that a workload refers to.",
+    help: "On a workload: follow the Secrets that it refers to.",
     published: { v1: "secretReloaderAutoAnnotation", v2: "annotations.secretAuto" },
   },
   secretProviderClassAutoAnnotation: {
@@ -671,7 +686,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.annotationKey,
     default: "secretproviderclass.reloader.stakater.com/auto",
-    help: "Follows the SecretProviderClasses that a workload refers to.",
+    help: "On a workload: follow the SecretProviderClasses that it refers to.",
     published: { v1: "secretProviderClassReloaderAutoAnnotation", v2: "annotations.secretProviderClassAuto" },
   },
   configMapAnnotation: {
@@ -680,7 +695,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "configmap.reloader.stakater.com/reload",
-    help: "Names ConfigMaps to follow.",
+    help: "On a workload: the ConfigMaps to follow.",
     published: { v1: "configmapUpdateOnChangeAnnotation", v2: "annotations.configmapReload" },
   },
   secretAnnotation: {
@@ -689,7 +704,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "secret.reloader.stakater.com/reload",
-    help: "Names Secrets to follow.",
+    help: "On a workload: the Secrets to follow.",
     published: { v1: "secretUpdateOnChangeAnnotation", v2: "annotations.secretReload" },
   },
   secretProviderClassAnnotation: {
@@ -698,7 +713,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.annotationKey,
     default: "secretproviderclass.reloader.stakater.com/reload",
-    help: "Names SecretProviderClasses to follow.",
+    help: "On a workload: the SecretProviderClasses to follow.",
     published: { v1: "secretProviderClassUpdateOnChangeAnnotation", v2: "annotations.secretProviderClassReload" },
   },
   configMapExcludeAnnotation: {
@@ -707,7 +722,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.annotationKey,
     default: "configmaps.exclude.reloader.stakater.com/reload",
-    help: "Names ConfigMaps not to follow.",
+    help: "On a workload: the ConfigMaps not to follow.",
     published: { v1: "configmapExcludeReloaderAnnotation", v2: "annotations.configmapExclude" },
   },
   secretExcludeAnnotation: {
@@ -716,7 +731,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.annotationKey,
     default: "secrets.exclude.reloader.stakater.com/reload",
-    help: "Names Secrets not to follow.",
+    help: "On a workload: the Secrets not to follow.",
     published: { v1: "secretExcludeReloaderAnnotation", v2: "annotations.secretExclude" },
   },
   secretProviderClassExcludeAnnotation: {
@@ -725,7 +740,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v2",
     type: scalars.annotationKey,
     default: "secretproviderclasses.exclude.reloader.stakater.com/reload",
-    help: "Names SecretProviderClasses not to follow.",
+    help: "On a workload: the SecretProviderClasses not to follow.",
     published: { v1: "secretProviderClassExcludeReloaderAnnotation", v2: "annotations.secretProviderClassExclude" },
   },
   searchAnnotation: {
@@ -734,7 +749,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "reloader.stakater.com/search",
-    help: "Follows the sources that a workload refers to and that are marked as a match.",
+    help: "On a workload: follow the sources that it refers to and that have the match annotation.",
     published: { v1: "autoSearchAnnotation", v2: "annotations.search" },
   },
   matchAnnotation: {
@@ -743,7 +758,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "reloader.stakater.com/match",
-    help: "Marks a source as a match.",
+    help: "On a source: let workloads with the search annotation follow it.",
     published: { v1: "searchMatchAnnotation", v2: "annotations.match" },
   },
   ignoreAnnotation: {
@@ -752,7 +767,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "reloader.stakater.com/ignore",
-    help: "Marks a source that rolls nothing.",
+    help: "On a source: never roll a workload for it.",
     published: { v1: "ignoreResourceAnnotation", v2: "annotations.ignore" },
   },
   pausePeriodAnnotation: {
@@ -761,7 +776,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "deployment.reloader.stakater.com/pause-period",
-    help: "Says how long a Deployment is paused after a change.",
+    help: "On a Deployment: how long to pause it after a change.",
     published: { v1: "pauseDeploymentAnnotation", v2: "annotations.pausePeriod" },
   },
   pausedAtAnnotation: {
@@ -770,7 +785,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.annotationKey,
     default: "deployment.reloader.stakater.com/paused-at",
-    help: "Records when a Deployment was paused.",
+    help: "On a Deployment: reroll writes the time at which it paused it.",
     published: { v1: "pauseDeploymentTimeAnnotation", v2: "annotations.pausedAt" },
   },
 };
@@ -782,7 +797,9 @@ export const SECTIONS: readonly { readonly title: string; readonly settings: rea
   .entries(SECTION_TITLES)
   .map(([section, title]) => ({ title, settings: SETTINGS.filter((setting) => setting.section === section) }));
 
-/** Values by key, each read by the type in that key's row. */
+/**
+ * Parsed values by setting. Each must come from the `type` in that setting's row, as `withValues` does not check it.
+ */
 export type Values = Partial<Record<keyof Settings, unknown>>;
 
 export function withValues(base: Settings, values: Values): Settings {
@@ -794,9 +811,10 @@ export const DEFAULT_SETTINGS: Settings = Object.freeze(
 );
 
 /**
- * The variables that stand in for a setting's flag, the strongest first. Reloader v2 reads any of its flags from the
- * bare name. reroll's own need a prefix, or a stray `MODE` or `HOLD` would arm them. None ends as a variable that the
- * kubelet injects for a Service does (`_PORT`, `_SERVICE_HOST`, `_TCP_ADDR`).
+ * The environment variables that can set a setting, highest precedence first. Reloader v2 reads each of its flags from
+ * a variable of the same name. reroll's own flags get the prefix `REROLL_`, so that an unrelated `MODE` or `HOLD`
+ * cannot turn them on. No name may end like a variable that the kubelet injects for a Service (`_PORT`,
+ * `_SERVICE_HOST`, `_TCP_ADDR`).
  */
 export function variablesOf({ flag, since, local, v1Variable }: Setting): string[] {
   const names = new Set<string>();

@@ -1,33 +1,41 @@
-/** What it takes to read and write one type of value, wherever its text comes from. */
+/**
+ * How a setting's value is parsed and printed, be it in a flag, a variable, an annotation or the live configuration.
+ */
 
-/** The message says what was expected. It leaves the value out, since only the caller knows whether that is secret. */
+/**
+ * Thrown for text that is not a valid value. The message says what was expected. It does not quote the value, because
+ * only the caller knows whether the value is secret.
+ */
 export class InvalidValue extends Error {
   override readonly name = "InvalidValue";
 }
 
 /**
- * Reports a mistake that Reloader v1 runs with, and what comes of it. It returns if the text came by a way that v1
- * reads, and throws `InvalidValue` if not.
+ * A parser calls this for an invalid value that Reloader v1 would still start with. `outcome` says what effect the
+ * value has. If the value came from a flag or variable that v1 reads, the function returns and parsing goes on.
+ * Otherwise it throws `InvalidValue`.
  */
 export type Tolerate = (problem: string, outcome: string) => void;
 
+/** The parser and printer for one type of value, such as a duration or a list of namespaces. */
 export interface ValueType<T> {
-  /** Stands for the value in the help. Empty for a switch. */
+  /** What `--help` shows in place of the value, such as `DURATION`. Empty for a switch, which needs no value. */
   readonly placeholder: string;
-  /** Repeating the flag adds to its value. Otherwise the last one wins. */
+  /** If true, repeating the flag adds to its value. Otherwise the last occurrence wins. */
   readonly repeatable?: boolean;
-  /** The value may hold a token or a password. */
+  /** The value may contain a token or a password, so it is never printed or published. */
   readonly secret?: boolean;
   /** `texts` has one element unless the type is repeatable. @throws {InvalidValue} */
   read(texts: readonly string[], tolerate: Tolerate): T;
-  /** Text that `read` turns back into `value`. */
+  /** Returns text that `read` parses back into `value`. */
   write(value: T): string;
-  /** Rewrites a variable that Reloader v2 reads by other rules than the flag. */
+  /** Converts a variable's text to the flag's syntax, where Reloader v2 parses the two differently. */
   fromVariable?(text: string): string;
-  /** The form in Reloader's meta-info, where that is not the value itself. */
+  /** Converts the value to the JSON that Reloader writes in `reloader-meta-info`, where the two differ. */
   toJson?(value: T): unknown;
 }
 
+/** The strict `Tolerate`: it treats every mistake as an error. */
 export const refuse: Tolerate = (problem) => {
   throw new InvalidValue(problem);
 };
@@ -45,7 +53,7 @@ export function tryRead<T>(
   }
 }
 
-/** Text that may be, or hold, a URL or `user:password@host`, and so is never repeated in a message. */
+/** Whether the text may contain a URL or `user:password@host`. No message may quote such text. */
 export function mayHoldCredentials(text: string): boolean {
   return /:\/\/|.@|--[\w-]*(url|proxy)/is.test(text.slice(0, 1024));
 }

@@ -1,16 +1,31 @@
-/** Maintenance windows: a cron expression opens one, and it stays open for a fixed length of real time. */
+/** Maintenance windows. A cron expression says when a window opens, and it stays open for a fixed elapsed time. */
 import { Cron } from "croner";
+import { LruCache } from "../base/lru.ts";
 import type { Policy } from "./settings.ts";
 
+/** `opensAt` is in Unix milliseconds. It is undefined if the window never opens. */
 export type WindowState = { readonly open: true } | { readonly open: false; readonly opensAt: number | undefined };
 
-/** Enough to list every minute, hour, day and month. */
+/** Long enough for an expression that lists every minute, hour, day and month. */
 const MAX_EXPRESSION_LENGTH = 512;
 const MAX_ZONE_LENGTH = 64;
-/** croner keeps an array of 10,000 years for each expression. */
+/** Small, because croner allocates an array of 10,000 years for each expression. */
 const CACHE_SIZE = 32;
 
-/** A window is open from the moment that it opens until just before its duration is up. A malformed one never is. */
+/**
+ * Where the check that an expression ever fires starts its search. croner searches up to the year 9999, so for 30
+ * February it would walk 8,000 years from today. Every date falls on every weekday within 28 years, so the last 40
+ * years are enough.
+ */
+const LAST_CALENDAR_CYCLE = new Date(Date.UTC(9960, 0));
+
+const zones = new LruCache<string | undefined>(CACHE_SIZE);
+const schedules = new LruCache<Cron | undefined>(CACHE_SIZE);
+
+/**
+ * Whether the window is open at `nowMs`. It includes its start and excludes its end. If the expression or the time zone
+ * is invalid, the window is never open.
+ */
 export function windowAt(
   policy: Pick<Policy, "window" | "windowDurationMs" | "windowTimezone">,
   nowMs: number,
@@ -18,24 +33,25 @@ export function windowAt(
   if (policy.window === "") return { open: true };
   const zone = canonicalTimezone(policy.windowTimezone);
   const schedule = zone === undefined ? undefined : scheduleOf(policy.window, zone);
-  // The first opening that has not closed yet.
+  // Searching from one duration ago finds the window that is open now, or else the next one.
   const opensAt = schedule?.nextRun(new Date(nowMs - policy.windowDurationMs))?.getTime();
   return opensAt !== undefined && opensAt <= nowMs ? { open: true } : { open: false, opensAt };
 }
 
-/** Whether `expression` is five-field cron that names a date that exists. */
+/** Whether `expression` is a five-field cron expression that fires on some date. */
 export function isWindow(expression: string): boolean {
   return scheduleOf(expression, "UTC") !== undefined;
 }
 
-const zones = new Map<string, string | undefined>();
-
-/** One spelling for each IANA zone, since croner keeps a formatter for every spelling for good. */
+/**
+ * Returns the canonical spelling of an IANA time zone, or undefined if there is no such zone. croner caches a formatter
+ * for each spelling and never frees it, so it must be given only canonical ones.
+ */
 export function canonicalTimezone(name: string): string | undefined {
-  // The usual case does not page in the time zone database.
+  // Answer for the default zone without `Intl`, which would load the time zone database into memory.
   if (name === "UTC") return name;
   if (name.length > MAX_ZONE_LENGTH || !/^[A-Za-z]/.test(name)) return undefined;
-  return cached(zones, name, () => {
+  return zones.getOrCompute(name, () => {
     try {
       return new Intl.DateTimeFormat("en-US", { timeZone: name }).resolvedOptions().timeZone;
     } catch {
@@ -44,17 +60,15 @@ export function canonicalTimezone(name: string): string | undefined {
   });
 }
 
-const schedules = new Map<string, Cron | undefined>();
-
 function scheduleOf(expression: string, zone: string): Cron | undefined {
-  // croner would take anything with a colon for a single date.
+  // croner would read any text with a colon as a single date, not as a cron expression.
   if (expression.length > MAX_EXPRESSION_LENGTH || expression.includes(":")) return undefined;
-  return cached(schedules, `${zone} ${expression}`, () => {
+  return schedules.getOrCompute(`${zone} ${expression}`, () => {
     try {
       const schedule = new Cron(expression, {
         mode: "5-part",
-        sloppyRanges: true, // `5/15`, which a CronJob's schedule allows too
-        fixedTimeRule: "no-wildcard", // `30 2,14 * * *` also survives the night when the clocks skip 02:30
+        sloppyRanges: true, // Accepts `5/15`, as a CronJob's schedule does.
+        fixedTimeRule: "no-wildcard", // `30 2,14 * * *` still fires on the night when the clocks skip 02:30.
         ...(zone === "UTC" ? { utcOffset: 0 } : { timezone: zone }),
       });
       return schedule.nextRun(LAST_CALENDAR_CYCLE) ? schedule : undefined;
@@ -62,19 +76,4 @@ function scheduleOf(expression: string, zone: string): Cron | undefined {
       return undefined;
     }
   });
-}
-
-/**
- * croner searches for a match up to the year 9999. Every combination of date and weekday occurs within 28 years, so a
- * search from here tells an expression that never fires, such as 30 February, without walking eight millennia.
- */
-const LAST_CALENDAR_CYCLE = new Date(Date.UTC(9960, 0));
-
-/** Evicts the entry that was used least recently. */
-function cached<T>(cache: Map<string, T>, key: string, compute: () => T): T {
-  const value = cache.has(key) ? cache.get(key) as T : compute();
-  cache.delete(key);
-  cache.set(key, value);
-  if (cache.size > CACHE_SIZE) cache.delete(cache.keys().next().value!);
-  return value;
 }

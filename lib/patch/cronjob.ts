@@ -1,13 +1,13 @@
 /** Rolls a CronJob by creating one Job from it, as `kubectl create job --from` does. The CronJob is not changed. */
 
 import type { V1Job, V1JobTemplateSpec } from "@kubernetes/client-node";
-import { tolerating } from "../api/errors.ts";
+import { ignoringFailures } from "../api/errors.ts";
 import { applyTo } from "../api/json_patch.ts";
 import { isNewer } from "../api/resource_version.ts";
 import type { Api, KubeObject } from "../api/types.ts";
 import { dig, listAt, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
-import { stampOf } from "../record/entry.ts";
+import { markerPrefixOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
 import { KINDS } from "../workload/kinds.ts";
 import { jobName } from "../workload/spare.ts";
@@ -22,7 +22,7 @@ import type { Marking } from "./markers.ts";
  */
 export function runName({ name, uid }: Workload, changes: readonly Change[]): string {
   const { id, current } = changes.reduce((a, b) => isNewer(b.current.version, a.current.version) ? b : a);
-  return jobName(name, digestOf(uid, stampOf(id, current)).slice(0, 10));
+  return jobName(name, digestOf(uid, markerPrefixOf(id, current)).slice(0, 10));
 }
 
 /** The result of trying to start a run of a CronJob. */
@@ -74,7 +74,7 @@ export async function runCronJob(
     },
     spec,
   };
-  const created = await tolerating(
+  const created = await ignoringFailures(
     api.request({ method: "POST", resource: KINDS.Job.resource, namespace: cronJob.namespace, body: job }),
     "conflict",
   );

@@ -1,7 +1,7 @@
 /** For the reload strategy `evict`: finds a workload's pods, chooses the next outdated one, and evicts it. */
 
 import type { V1Eviction } from "@kubernetes/client-node";
-import { failedWith, tolerating } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { PODS, REPLICA_SETS, REPLICATION_CONTROLLERS } from "../api/resources.ts";
 import { SelectorError, selectorText } from "../api/selector.ts";
 import type { Api, KubeObject, Resource } from "../api/types.ts";
@@ -70,7 +70,7 @@ export async function ownedPods(api: Api, workload: Workload): Promise<Pod[]> {
     if (!owner || ["Succeeded", "Failed"].includes(textAt(pod, "status", "phase") ?? "")) continue;
     const resource = INTERMEDIATE_OWNERS.get(owner.kind);
     if (resource && !belongsToWorkload.has(owner.uid)) {
-      const intermediate = await tolerating(
+      const intermediate = await ignoringFailures(
         api.request({ method: "GET", resource, namespace, name: owner.name, metadataOnly: true }),
         "not-found",
       );
@@ -122,7 +122,7 @@ export async function evict(api: Api, namespace: string, { name, uid }: Pod): Pr
     deleteOptions: { preconditions: { uid } },
   };
   try {
-    await tolerating(
+    await ignoringFailures(
       api.request({ method: "POST", resource: PODS, namespace, name, subresource: "eviction", body }),
       "not-found",
       "conflict",

@@ -5,7 +5,7 @@
  */
 
 import type { V1DeleteOptions, V1Job, V1JobSpec, V1LabelSelector, V1ObjectMeta } from "@kubernetes/client-node";
-import { tolerating } from "../api/errors.ts";
+import { ignoringFailures } from "../api/errors.ts";
 import { applyTo } from "../api/json_patch.ts";
 import { isDnsSubdomain } from "../api/names.ts";
 import type { Address, Api, KubeObject } from "../api/types.ts";
@@ -66,7 +66,7 @@ export async function createSpare(
   const original: OriginalFields = { name, uid, finalizers, suspend, ttlSecondsAfterFinished, manual };
   // Create the new Job as a dry run. The old Job still has the name, so a conflict is expected. The API server checks
   // the name after admission, so a conflict means that the new Job is otherwise acceptable.
-  await tolerating(
+  await ignoringFailures(
     api.request({ ...jobs(namespace), method: "POST", body: replacementFrom(job, original), query: { dryRun: "All" } }),
     "conflict",
   );
@@ -79,7 +79,7 @@ export async function createSpare(
     suspend: true,
     ttlSecondsAfterFinished: undefined,
   });
-  return await tolerating(api.request({ ...jobs(namespace), method: "POST", body: spare }), "conflict") ??
+  return await ignoringFailures(api.request({ ...jobs(namespace), method: "POST", body: spare }), "conflict") ??
     await api.request({ ...jobs(namespace, spareName(name, uid)), method: "GET" });
 }
 
@@ -95,7 +95,7 @@ export async function replaceFromSpare(
   const original = originalFieldsIn(spare);
   if (!original) return { outcome: "stray-spare" };
   const { namespace } = spare.metadata;
-  const getJob = () => tolerating(api.request({ ...jobs(namespace, original.name), method: "GET" }), "not-found");
+  const getJob = () => ignoringFailures(api.request({ ...jobs(namespace, original.name), method: "GET" }), "not-found");
 
   let job = await getJob();
   if (job?.metadata.uid === original.uid) {
@@ -105,7 +105,7 @@ export async function replaceFromSpare(
     job = await getJob();
     if (job?.metadata.uid === original.uid) return { outcome: "terminating" };
   }
-  job ??= await tolerating(
+  job ??= await ignoringFailures(
     api.request({ ...jobs(namespace), method: "POST", body: replacementFrom(spare, original) }),
     "conflict",
   );
@@ -153,7 +153,7 @@ function copyOf(job: KubeObject, metadata: V1ObjectMeta, spec: Partial<V1JobSpec
 
 function deleteJob(api: Api, { metadata: { namespace, name, uid } }: KubeObject): Promise<unknown> {
   const body: V1DeleteOptions = { propagationPolicy: "Background", preconditions: { uid } };
-  return tolerating(api.request({ ...jobs(namespace, name), method: "DELETE", body }), "not-found", "conflict");
+  return ignoringFailures(api.request({ ...jobs(namespace, name), method: "DELETE", body }), "not-found", "conflict");
 }
 
 /** The API server validates every Job that it stores, so the spec has this shape. */

@@ -6,7 +6,7 @@
 import { annotate, type Operation } from "../api/json_patch.ts";
 import { DIGEST_LENGTH, longDigestOf } from "../hash/digest.ts";
 import type { Policy } from "../options/settings.ts";
-import { stampOf } from "../record/entry.ts";
+import { markerPrefixOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
 import type { SourceRef } from "../source/source.ts";
 import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
@@ -41,7 +41,7 @@ export function variableName({ kind, name }: SourceRef): string {
  * replaces, so the pod template changes even if the data is back to an earlier value.
  */
 function hashFor({ id, current }: Change, replaced = ""): string {
-  const stamp = stampOf(id, current);
+  const stamp = markerPrefixOf(id, current);
   return stamp + longDigestOf(HASH_LENGTH - DIGEST_LENGTH, stamp, replaced);
 }
 

@@ -3,7 +3,7 @@
  * JSON Patch `test` operations, which make it apply once or not at all.
  */
 
-import { annotate, type Operation, toJsonPatch, under } from "../api/json_patch.ts";
+import { annotate, type Operation, toJsonPatch, withPathPrefix } from "../api/json_patch.ts";
 import type { ApiRequest } from "../api/types.ts";
 import { timestamp } from "../base/clock.ts";
 import type { AnnotationNames } from "../options/settings.ts";
@@ -59,7 +59,7 @@ export function rollRequest(
   now: number,
 ): ApiRequest {
   const annotations = recordUpdate(workload, record);
-  const operations = under(workload.kind.templatePath, marking.operations);
+  const operations = withPathPrefix(workload.kind.templatePath, marking.operations);
   if (workload.pause?.periodMs !== undefined && !workload.progress.paused) {
     annotations.push([names.pausedAtAnnotation, timestamp(now)]);
     operations.push({ op: "add", path: ["spec", "paused"], value: true });

@@ -1,7 +1,7 @@
 /** Keeps the meta-info ConfigMap up to date with the settings while this replica leads. */
 
 import type { Api } from "../api/types.ts";
-import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 import { publishMetaInfo } from "../report/meta_info.ts";
@@ -35,7 +35,7 @@ export class MetaInfoKeeper {
     const { signal } = this.#current = new AbortController();
     this.#writing = this.#writing.then(async () => {
       for (let attempt = 1; !signal.aborted && !await publishMetaInfo(api, settings, log); attempt++) {
-        await sleep(clock, doubling(FIRST_RETRY_MS, LONGEST_RETRY_MS, attempt), signal);
+        await sleep(clock, exponentialBackoffMs(FIRST_RETRY_MS, LONGEST_RETRY_MS, attempt), signal);
       }
     });
   }

@@ -32,7 +32,7 @@ export interface PendingChange {
 /** What a workload's pods last got of one source: the stored entry, plus fields that exist only in memory. */
 export interface SourceEntry extends StoredEntry {
   /** The unsalted digests. Unlike the stored ones, they still match after a Secret is re-created with a new uid. */
-  readonly plain?: UnsaltedDigests | undefined;
+  readonly unsalted?: UnsaltedDigests | undefined;
   /** True if this replica made the entry by adoption. A standby replaces such an entry with the leader's stored one. */
   readonly provisional?: boolean | undefined;
   /**
@@ -68,12 +68,12 @@ function unsaltedDigests(source: Source, { selection }: Follow): UnsaltedDigests
   return { whole: source.digest, part: selection && digestOf(keepKeys(source.keys, selection.counts)) };
 }
 
-function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "plain"> {
-  const plain = unsaltedDigests(source, follow);
-  const part = follow.selection && plain.part
-    ? { tag: follow.selection.tag, digest: publishable(source, plain.part) }
+function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "unsalted"> {
+  const unsalted = unsaltedDigests(source, follow);
+  const part = follow.selection && unsalted.part
+    ? { tag: follow.selection.tag, digest: publishable(source, unsalted.part) }
     : undefined;
-  return { digest: publishable(source, plain.whole), part, plain };
+  return { digest: publishable(source, unsalted.whole), part, unsalted };
 }
 
 /**
@@ -87,13 +87,13 @@ export function upToDate(
   const source = presentSource(cached);
   if (source) return { ...digestsOf(source, follow), version: source.dataVersion };
   const version = cached.source?.dataVersion ?? (entry?.absent ? entry.version : cached.feedVersion);
-  return { digest: entry?.digest, part: entry?.part, plain: entry?.plain, absent: true, version };
+  return { digest: entry?.digest, part: entry?.part, unsalted: entry?.unsalted, absent: true, version };
 }
 
 function holdsSameData(entry: SourceEntry, current: SourceEntry): boolean {
   const sameKeys = entry.part !== undefined && entry.part.tag === current.part?.tag;
-  if (entry.plain && current.plain) {
-    return sameKeys ? entry.plain.part === current.plain.part : entry.plain.whole === current.plain.whole;
+  if (entry.unsalted && current.unsalted) {
+    return sameKeys ? entry.unsalted.part === current.unsalted.part : entry.unsalted.whole === current.unsalted.whole;
   }
   return sameKeys ? entry.part?.digest === current.part?.digest : entry.digest === current.digest;
 }
@@ -129,7 +129,8 @@ function whatRotated(
 ): PendingChange["what"] | undefined {
   if (entry.digest === undefined || entry.digest === current.digest) return undefined;
   const start = mounts?.atStart;
-  const rotatedUnseen = start !== undefined && isNewer(start.version, entry.version) && !start.held.has(entry.digest);
+  const rotatedUnseen = start !== undefined && isNewer(start.version, entry.version) &&
+    !start.digests.has(entry.digest);
   return sawChange || rotatedUnseen ? "changed" : undefined;
 }
 
@@ -221,7 +222,7 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   }
   if (what || entry.stale) return markStale(entry, what ?? entry.pending?.what ?? "changed", reasons, context);
 
-  const stillMounted = entry.digest !== undefined && source?.mounts?.held.has(entry.digest);
+  const stillMounted = entry.digest !== undefined && source?.mounts?.digests.has(entry.digest);
   if (stillMounted) return { ...entry, ahead: false };
   // After the first list, `dataVersion` may come from a mere edit of labels. Keep the entry's version while the data is
   // the same, so that the record is not rewritten for nothing.
@@ -257,6 +258,6 @@ export function adopt(baseline: Version, context: EntryContext): SourceEntry {
  * The first 16 digits of a marker's hash. They show any replica that the pod template was rolled for exactly this state
  * of the source.
  */
-export function stampOf(id: string, { digest, absent, version }: StoredEntry): string {
+export function markerPrefixOf(id: string, { digest, absent, version }: StoredEntry): string {
   return digestOf(id, absent ? "absent" : digest ?? "", version);
 }

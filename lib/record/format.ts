@@ -81,7 +81,7 @@ export interface WorkloadRecord {
 }
 
 /** The result of decoding the annotation. */
-export type Reading =
+export type DecodedRecord =
   | { readonly state: "readable"; readonly record: WorkloadRecord }
   /** "foreign": written for another uid, so copied or restored from a backup. "newer": of a later format. */
   | { readonly state: "none" | "foreign" | "unreadable" | "newer" };
@@ -176,7 +176,7 @@ function readEviction(value: unknown): Eviction {
   };
 }
 
-export function decodeRecord(text: string | undefined, uid: string): Reading {
+export function decodeRecord(text: string | undefined, uid: string): DecodedRecord {
   if (text === undefined) return { state: "none" };
   const json = parseOrUndefined(text);
   const format = numberAt(json, "v");

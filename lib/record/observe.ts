@@ -151,7 +151,7 @@ function mergeStoredRecord(state: WorkloadState, view: ClusterView): void {
     const isSameData = stored.digest === inMemory?.digest && stored.part?.tag === inMemory?.part?.tag;
     sources.set(id, {
       ...stored,
-      plain: isSameData ? inMemory?.plain : undefined,
+      unsalted: isSameData ? inMemory?.unsalted : undefined,
       pending: stored.stale ? inMemory?.pending : undefined,
     });
   }

@@ -50,7 +50,7 @@ export function recordTextAfter(state: WorkloadState, roll: Roll, view: ClusterV
 }
 
 /** Applies a roll to the state, once it is known to have happened. */
-export function commit(state: WorkloadState, roll: Roll, view: ClusterView): void {
+export function commitRoll(state: WorkloadState, roll: Roll, view: ClusterView): void {
   Object.assign(state, fieldsAfter(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
   if (state.rolling) beginRollout(state);
   markDelivered(state, roll.changes, view);

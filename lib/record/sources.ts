@@ -7,7 +7,15 @@ import { keysChangedSince } from "../source/history.ts";
 import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
 import { type Cause, NO_SOURCE_ANNOTATIONS, type SourceRef } from "../source/source.ts";
 import { expandedLength } from "../workload/pattern.ts";
-import { adopt, assess, type EntryContext, type PendingChange, type SourceEntry, stampOf, upToDate } from "./entry.ts";
+import {
+  adopt,
+  assess,
+  type EntryContext,
+  markerPrefixOf,
+  type PendingChange,
+  type SourceEntry,
+  upToDate,
+} from "./entry.ts";
 import { highestVersion } from "./format.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "./state.ts";
 
@@ -33,7 +41,8 @@ function contextOf(
   const recorded = sources.has(sourceId(ref, workload.namespace));
   // If the other namespace cannot be listed, assume that a recorded source still allows this one. That holds for all of
   // its sources alike, so it does not reveal which of them exist.
-  const assumesAllowed = recorded && ref.namespace !== workload.namespace && view.areUnlisted(ref.kind, ref.namespace);
+  const assumesAllowed = recorded && ref.namespace !== workload.namespace &&
+    view.lacksSourceList(ref.kind, ref.namespace);
   const sourceAnnotations = assumesAllowed
     ? { ...NO_SOURCE_ANNOTATIONS, allowedNamespaces: [workload.namespace] }
     : cached?.source?.sourceAnnotations;
@@ -49,7 +58,7 @@ function contextOf(
  */
 function hasMarkerFor({ workload }: WorkloadState, id: SourceId, current: SourceEntry): boolean {
   const { markers } = workload.template;
-  const stamp = markers.length > 0 ? stampOf(id, current) : undefined;
+  const stamp = markers.length > 0 ? markerPrefixOf(id, current) : undefined;
   return stamp !== undefined && markers.some(({ hash }) => hash.startsWith(stamp));
 }
 

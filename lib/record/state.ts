@@ -7,7 +7,7 @@ import type { SourceId } from "../source/id.ts";
 import type { CachedSource, Cause, SourceKind, SourceRef } from "../source/source.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { PendingChange, SourceEntry } from "./entry.ts";
-import { encodeRecord, type Eviction, type LastRoll, MAX_STORED_SOURCES, type Reading } from "./format.ts";
+import { type DecodedRecord, encodeRecord, type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
 
 /** What the functions in `record/` may read besides the workload: the caches, the settings and the time. */
 export interface ClusterView {
@@ -17,7 +17,7 @@ export interface ClusterView {
   /** Undefined if nothing is known about the source, as when its kind cannot be listed in that namespace. */
   getSource(source: SourceRef): CachedSource | undefined;
   /** True if reroll is meant to watch this kind of source in this namespace, but has no list of them. */
-  areUnlisted(kind: SourceKind, namespace: string): boolean;
+  lacksSourceList(kind: SourceKind, namespace: string): boolean;
   sourceNames(kind: SourceKind, namespace: string): Iterable<string>;
   policyOf(workload: Workload): PolicyInForce;
 }
@@ -35,7 +35,7 @@ export interface WorkloadState {
   notice: string | undefined;
 
   /** The result of decoding the annotation, the last time that it changed. */
-  annotation: Reading["state"];
+  annotation: DecodedRecord["state"];
   /** The sequence number at which the latest read of the workload (a list, a GET or a write's reply) was requested. */
   readSequence: number;
   /** True if the workload's patterns were too costly to try on every source of its namespace. */
@@ -72,13 +72,13 @@ export function pendingChanges({ sources }: WorkloadState): [SourceId, PendingCh
 }
 
 /** A digest of all pending changes. `mode: notify` compares it with `state.notice` to report each change once. */
-export function noticeOf(state: WorkloadState): string {
+export function pendingDigest(state: WorkloadState): string {
   return digestOf(...pendingChanges(state).map(([id, { data }]) => `${id} ${data}`).sort());
 }
 
 /** Remembers that the pending changes have been reported under `mode: notify`. */
 export function markNotified(state: WorkloadState): void {
-  state.notice = noticeOf(state);
+  state.notice = pendingDigest(state);
 }
 
 /**

@@ -1,10 +1,10 @@
 /** Records Kubernetes Events. It uses the core API, because Reloader's chart grants no right to `events.k8s.io`. */
 
 import type { CoreV1Event } from "@kubernetes/client-node";
-import { failedWith, tolerating } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { EVENTS } from "../api/resources.ts";
 import type { Api, ObjectReference } from "../api/types.ts";
-import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { LruCache } from "../base/lru.ts";
 import { messageOf, printable } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
@@ -126,7 +126,7 @@ export class EventRecorder {
       } catch (error) {
         metrics.attempted("event", "error");
         if (failedWith(error, "network", "server", "throttled", "unauthorized") && ++failures < MAX_ATTEMPTS) {
-          await sleep(clock, error.retryAfterMs ?? doubling(500, 10_000, failures), signal);
+          await sleep(clock, error.retryAfterMs ?? exponentialBackoffMs(500, 10_000, failures), signal);
           continue;
         }
         if (isMissingRight(error)) {
@@ -149,7 +149,7 @@ export class EventRecorder {
     const { count, input: { object: { namespace } } } = series;
     const request = { method: "POST", resource: EVENTS, namespace, body: eventOf(series), signal } as const;
     // A conflict means that an earlier attempt created the Event. Its stored count is unknown, so assume 1.
-    series.storedCount = await tolerating(this.#options.api.request(request), "conflict") ? count : 1;
+    series.storedCount = await ignoringFailures(this.#options.api.request(request), "conflict") ? count : 1;
   }
 
   async #patch(series: EventSeries, signal: AbortSignal): Promise<void> {
@@ -157,7 +157,7 @@ export class EventRecorder {
     const body: Partial<CoreV1Event> = { count, lastTimestamp: new Date(lastAt) };
     const request = { method: "PATCH", resource: EVENTS, namespace, name, body, signal } as const;
     // The API server deletes old Events. If this one is gone, a stored count of 0 makes `#deliver` create it again.
-    series.storedCount = await tolerating(this.#options.api.request(request), "not-found") ? count : 0;
+    series.storedCount = await ignoringFailures(this.#options.api.request(request), "not-found") ? count : 0;
   }
 
   #wasRefused(permission: string): boolean {

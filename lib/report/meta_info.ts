@@ -1,6 +1,6 @@
 /** Writes the meta-info: the ConfigMap in which Reloader's users look up the running release and its settings. */
 
-import { failedWith, tolerating } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { CONFIG_MAPS } from "../api/resources.ts";
 import type { Api, KubeObject } from "../api/types.ts";
 import { messageOf } from "../base/text.ts";
@@ -40,7 +40,7 @@ export async function publishMetaInfo(api: Api, settings: Settings, log: Log): P
 
 async function write(api: Api, namespace: string, data: Record<string, string>): Promise<void> {
   const collection = { resource: CONFIG_MAPS, namespace };
-  const stored = await tolerating(api.request({ method: "GET", ...collection, name: META_INFO }), "not-found");
+  const stored = await ignoringFailures(api.request({ method: "GET", ...collection, name: META_INFO }), "not-found");
   if (stored && isCurrent(stored, data)) return;
   const metadata = {
     ...stored?.metadata,

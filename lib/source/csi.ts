@@ -63,9 +63,9 @@ export function withStatuses(
   atStart = false,
 ): ProviderClass | undefined {
   if (statuses.length === 0) return undefined;
-  const held = new Set(statuses.map((status) => status.digest));
-  const mounts = { held, atStart: atStart ? { held, version } : before?.source.mounts?.atStart };
-  if (before && (held.has(before.source.digest) || areAllBehind(statuses, before))) {
+  const digests = new Set(statuses.map((status) => status.digest));
+  const mounts = { digests, atStart: atStart ? { digests, version } : before?.source.mounts?.atStart };
+  if (before && (digests.has(before.source.digest) || areAllBehind(statuses, before))) {
     return { ...before, source: { ...before.source, mounts } };
   }
 

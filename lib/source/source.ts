@@ -32,9 +32,9 @@ export const NO_SOURCE_ANNOTATIONS: SourceAnnotations = { ignore: false, match: 
 /** The digests that the pods which mount a SecretProviderClass report. */
 export interface Mounts {
   /** Each digest that at least one pod reports now. */
-  readonly held: ReadonlySet<string>;
+  readonly digests: ReadonlySet<string>;
   /** The digests and resourceVersion of the first list: the only evidence of rotations while reroll was down. */
-  readonly atStart?: { readonly held: ReadonlySet<string>; readonly version: Version };
+  readonly atStart?: { readonly digests: ReadonlySet<string>; readonly version: Version };
 }
 
 /** When a source changed: by resourceVersion, by sequence number, and by reroll's clock in Unix milliseconds. */

@@ -7,7 +7,7 @@ import { newest, type Version } from "../api/resource_version.ts";
 import { Cluster, type ClusterListener, type ClusterParts } from "../cache/cluster.ts";
 import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
-import type { Cached, WorkloadCache } from "../cache/workloads.ts";
+import type { CachedWorkload, WorkloadCache } from "../cache/workloads.ts";
 import { type PolicyInForce, policyOf } from "../match/policy.ts";
 import type { Settings } from "../options/settings.ts";
 import { initState, observe } from "../record/observe.ts";
@@ -25,7 +25,7 @@ import { FollowerIndex } from "./followers.ts";
 /** How the tracker notifies the controller or a command. */
 export interface TrackerListener {
   /** The workload's state is new or may have changed. `externalChanges` is what other writers did to the workload. */
-  touched(state: WorkloadState, externalChanges: readonly ExternalChange[]): void;
+  stateChanged(state: WorkloadState, externalChanges: readonly ExternalChange[]): void;
   /** The workload is no longer tracked: it was deleted, left the scope, or no longer concerns reroll. */
   dropped(state: WorkloadState): void;
   /** Decisions that had to wait may now be possible: the backlog is empty, or a Namespace's policy has been read. */
@@ -57,7 +57,7 @@ export class Tracker implements ClusterView, ClusterListener {
   readonly #states = new Map<string, WorkloadState>();
   readonly #index = new FollowerIndex<WorkloadState>();
   /** Cached workloads whose state must be created or recomputed, as after a list or a change of settings. */
-  readonly #backlog: Backlog<Cached>;
+  readonly #backlog: Backlog<CachedWorkload>;
   readonly #onError: OnError<WorkloadState>;
 
   constructor(parts: ClusterParts, listener: TrackerListener) {
@@ -65,7 +65,7 @@ export class Tracker implements ClusterView, ClusterListener {
     this.#parts = parts;
     this.#listener = listener;
     this.cluster = new Cluster(parts, kindsInForce(parts.settings), this);
-    this.#backlog = new Backlog<Cached>(
+    this.#backlog = new Backlog<CachedWorkload>(
       parts.clock,
       (cached) => this.#recompute(cached),
       () => listener.unblocked(),
@@ -96,8 +96,8 @@ export class Tracker implements ClusterView, ClusterListener {
     return this.cluster.getSource(source);
   }
 
-  areUnlisted(kind: SourceKind, namespace: string): boolean {
-    return this.cluster.areUnlisted(kind, namespace);
+  lacksSourceList(kind: SourceKind, namespace: string): boolean {
+    return this.cluster.lacksSourceList(kind, namespace);
   }
 
   sourceNames(kind: SourceKind, namespace: string): Iterable<string> {
@@ -112,7 +112,7 @@ export class Tracker implements ClusterView, ClusterListener {
     return this.cluster.workloadCache(kind, namespace);
   }
 
-  cached(workload: Pick<Workload, "kind" | "namespace" | "name">): Cached | undefined {
+  cached(workload: Pick<Workload, "kind" | "namespace" | "name">): CachedWorkload | undefined {
     return this.cacheOf(workload)?.get(workload.namespace, workload.name);
   }
 
@@ -128,7 +128,7 @@ export class Tracker implements ClusterView, ClusterListener {
    */
   resync(state: WorkloadState, scan = false): void {
     syncSources(state, FROM_NOW_ON, this, scan);
-    this.#listener.touched(state, []);
+    this.#listener.stateChanged(state, []);
   }
 
   /**
@@ -138,7 +138,7 @@ export class Tracker implements ClusterView, ClusterListener {
   confirmAttempt(state: WorkloadState, attempt: Attempt): void {
     if (carries(state.workload, attempt.marker)) return attempt.confirm();
     const origin = { by: "read", startSequence: state.readSequence, since: FROM_NOW_ON } as const;
-    this.#listener.touched(state, observe(state, state.workload, origin, this, attempt.confirm));
+    this.#listener.stateChanged(state, observe(state, state.workload, origin, this, attempt.confirm));
   }
 
   reconsider(namespace: string | undefined): void {
@@ -168,8 +168,8 @@ export class Tracker implements ClusterView, ClusterListener {
       } catch (error) {
         this.#onError(state, error);
       }
-      if (state.sources.get(id)?.pending && what) this.cluster.namespaces.expectRolls(state.workload.namespace);
-      if (wasFollowing || state.sources.has(id)) this.#listener.touched(state, []);
+      if (state.sources.get(id)?.pending && what) this.cluster.namespaces.rereadBeforeRolls(state.workload.namespace);
+      if (wasFollowing || state.sources.has(id)) this.#listener.stateChanged(state, []);
       return state.sources.has(id);
     });
     if (inScope && this.#couldRoll(source, what)) {
@@ -204,7 +204,7 @@ export class Tracker implements ClusterView, ClusterListener {
     return what === "deleted" ? reloadOnDelete : reloadOnCreate || Boolean(source?.history?.vanished);
   }
 
-  workloadSeen(cached: Cached, origin: ReadOrigin): void {
+  workloadSeen(cached: CachedWorkload, origin: ReadOrigin): void {
     const { workload } = cached;
     const state = this.#states.get(workload.uid);
     const baseline = baselineOf(origin, workload.version);
@@ -220,7 +220,7 @@ export class Tracker implements ClusterView, ClusterListener {
     this.#updateRolloutsReferencing(workload, workload.version);
   }
 
-  #recompute(cached: Cached): void {
+  #recompute(cached: CachedWorkload): void {
     const { namespace, uid } = cached.workload;
     if (this.cached(cached.workload) !== cached) return;
     const state = this.#states.get(uid);
@@ -229,7 +229,7 @@ export class Tracker implements ClusterView, ClusterListener {
     else this.#initState(cached, cached.since);
   }
 
-  #initState({ workload, readSequence }: Cached, baseline: Version): void {
+  #initState({ workload, readSequence }: CachedWorkload, baseline: Version): void {
     const { cluster } = this;
     const { namespace } = workload;
     if (!needsTracking(workload) || !cluster.namespaces.includes(namespace) || !cluster.sourcesSynced(namespace)) {
@@ -247,7 +247,7 @@ export class Tracker implements ClusterView, ClusterListener {
     );
     this.#states.set(workload.uid, state);
     this.#index.update(state, undefined, state.workload);
-    this.#listener.touched(state, externalChanges);
+    this.#listener.stateChanged(state, externalChanges);
   }
 
   #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {
@@ -260,7 +260,7 @@ export class Tracker implements ClusterView, ClusterListener {
     }
     this.#index.update(state, previous, next);
     const externalChanges = observe(state, next, origin, this, applied?.confirm);
-    if (needsTracking(next) || state.eviction) this.#listener.touched(state, externalChanges);
+    if (needsTracking(next) || state.eviction) this.#listener.stateChanged(state, externalChanges);
     else this.#drop(next);
   }
 

@@ -14,7 +14,7 @@
 import { ApiError, failedWith } from "../api/errors.ts";
 import { isNewer, type Version } from "../api/resource_version.ts";
 import type { FeedHealth, StreamingApi } from "../api/types.ts";
-import { type Clock, doubling, sleep } from "../base/clock.ts";
+import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Emit, Target, Watcher } from "./events.ts";
 import { currentVersion, listAll, type ListRequest, watchOnce } from "./requests.ts";
@@ -209,7 +209,7 @@ class ListWatch {
 
   #backoffMs(error: Error): number {
     const { firstBackoffMs, longestBackoffMs, random } = this.#options;
-    const jitteredMs = doubling(firstBackoffMs, longestBackoffMs, this.#failures) * (1 - random() / 3);
+    const jitteredMs = exponentialBackoffMs(firstBackoffMs, longestBackoffMs, this.#failures) * (1 - random() / 3);
     const askedMs = error instanceof ApiError ? error.retryAfterMs ?? 0 : 0;
     return Math.max(jitteredMs, Math.min(askedMs, longestBackoffMs));
   }

@@ -1,4 +1,4 @@
-/** What a workload's annotations ask it to follow, for each kind of source. */
+/** Reads from a workload's annotations which sources it follows, for each kind of source. */
 
 import { isDnsSubdomain } from "../api/names.ts";
 import { compact } from "../base/memory.ts";
@@ -15,31 +15,43 @@ export const WAVE_EXTRAS: Partial<Record<SourceKind, string>> = {
   Secret: "wave.pusher.com/extra-secrets",
 };
 
-export const MAX_LIST_ITEMS = 1000;
-export const MAX_PATTERNS = 32;
+const MAX_LIST_ITEMS = 1000;
+const MAX_PATTERNS = 32;
 
 export type Annotations = ReadonlyMap<string, string>;
 
+/** The two places where Reloader's annotations can be: the workload's own metadata and its pod template's. */
 export interface AnnotationSets {
   readonly workload: Annotations;
   readonly template: Annotations;
 }
 
+/** Which sources of one kind, such as Secrets, a workload follows. */
 export interface KindRules {
-  /** The annotation or flag that makes it follow whatever it refers to. */
+  /**
+   * If set, the workload follows every source that its pod template refers to. The value is the annotation key or flag
+   * that turned this on, for use in messages.
+   */
   readonly auto: string | undefined;
+  /** The workload follows the sources that it refers to and that have the match annotation. */
   readonly search: boolean;
+  /** The items of the `reload` annotation that are valid object names. */
   readonly names: readonly string[];
+  /** The other items of the `reload` annotation, if they are usable RE2 patterns. */
   readonly patterns: readonly string[];
+  /** The names in the exclude annotation. */
   readonly excludes: readonly string[];
-  /** Wave's, each `name` or `namespace/name`. */
+  /** The sources in Wave's `extra-configmaps` or `extra-secrets` annotation, each `name` or `namespace/name`. */
   readonly extras: readonly string[];
 }
 
+/** Which sources a workload follows, by kind of source. */
 export interface FollowRules extends Readonly<Record<SourceKind, KindRules>> {
+  /** `--wave` is on, and the workload has Wave's annotation. */
   readonly wave: boolean;
 }
 
+/** The annotation keys for one kind of source. `named` is the `reload` annotation, which lists names and patterns. */
 export interface KeysOfKind {
   readonly named: string;
   readonly auto: string;
@@ -69,8 +81,11 @@ export function keysOf(kind: SourceKind, names: AnnotationNames): KeysOfKind {
   }
 }
 
-/** If the workload has any of these, the pod template's annotations are not read for this kind of source. */
-export function choosingKeys(kind: SourceKind, names: AnnotationNames): string[] {
+/**
+ * The keys that choose which sources of this kind to follow. If the workload's own metadata has any of them, those on
+ * the pod template are not read for this kind.
+ */
+export function followKeys(kind: SourceKind, names: AnnotationNames): string[] {
   const { named, auto } = keysOf(kind, names);
   return [named, auto, names.autoAnnotation, names.searchAnnotation];
 }
@@ -87,14 +102,15 @@ function usablePatterns(key: string, items: readonly string[], problems: string[
   if (items.length > MAX_PATTERNS) {
     problems.push(`${key} has ${items.length} patterns: only the first ${MAX_PATTERNS} count`);
   }
-  let room = MAX_EXPANDED_LENGTH;
+  let remaining = MAX_EXPANDED_LENGTH;
   return items.slice(0, MAX_PATTERNS).filter((pattern) => {
-    // Counted before it is compiled. One that is too long by itself is refused as that, and takes no room.
+    // All patterns of a list share one budget of length, which is checked before a pattern is compiled. A pattern that
+    // is too long by itself gets its own message from `patternProblem`, and uses none of the budget.
     const length = pattern.length > MAX_PATTERN_LENGTH ? Infinity : expandedLength(pattern);
-    const problem = length > room && length <= MAX_EXPANDED_LENGTH
-      ? `takes the list's patterns past ${MAX_EXPANDED_LENGTH} characters, with each {n} written out`
+    const problem = length > remaining && length <= MAX_EXPANDED_LENGTH
+      ? `takes the list's patterns past ${MAX_EXPANDED_LENGTH} characters in total, counting a{3} as aaa`
       : patternProblem(pattern);
-    if (length <= room) room -= length;
+    if (length <= remaining) remaining -= length;
     if (problem) problems.push(`${key}: the item ${quote(pattern)} is skipped, as it ${printable(problem)}`);
     return !problem;
   });
@@ -103,13 +119,15 @@ function usablePatterns(key: string, items: readonly string[], problems: string[
 function keepWellFormed(
   key: string,
   items: string[],
-  form: string,
-  fits: (item: string) => boolean,
+  expectedForm: string,
+  isValid: (item: string) => boolean,
   problems: string[],
 ) {
-  const misfit = items.find((item) => !fits(item));
-  if (misfit !== undefined) problems.push(`${key}: the item ${quote(misfit)} can match no name: write ${form}`);
-  return items.filter(fits);
+  const invalid = items.find((item) => !isValid(item));
+  if (invalid !== undefined) {
+    problems.push(`${key}: the item ${quote(invalid)} can match no name: write ${expectedForm}`);
+  }
+  return items.filter(isValid);
 }
 
 function isExtra(item: string): boolean {
@@ -120,24 +138,24 @@ function isExtra(item: string): boolean {
 function readKindRules(
   source: SourceKind,
   kind: Kind,
-  places: AnnotationSets,
+  annotations: AnnotationSets,
   wave: boolean,
   settings: Settings,
   problems: string[],
 ): KindRules {
   const keys = keysOf(source, settings);
-  const chosen = choosingKeys(source, settings).some((key) => places.workload.has(key))
-    ? places.workload
-    : places.template;
+  const effective = followKeys(source, settings).some((key) => annotations.workload.has(key))
+    ? annotations.workload
+    : annotations.template;
   const autoKeys = [settings.autoAnnotation, keys.auto];
-  const byFlag = settings.autoReloadAll && !kind.batch && !autoKeys.some((key) => chosen.get(key));
+  const byFlag = settings.autoReloadAll && !kind.batch && !autoKeys.some((key) => effective.get(key));
   const extrasKey = wave ? WAVE_EXTRAS[source] : undefined;
-  const items = readList(chosen, keys.named, problems);
-  const excludes = readList(places.workload, keys.exclude, problems);
+  const items = readList(effective, keys.named, problems);
+  const excludes = readList(annotations.workload, keys.exclude, problems);
   return {
-    auto: autoKeys.find((key) => TRUE_WORDS.includes(chosen.get(key) ?? "")) ??
+    auto: autoKeys.find((key) => TRUE_WORDS.includes(effective.get(key) ?? "")) ??
       (extrasKey ? WAVE_ANNOTATION : byFlag ? "--auto-reload-all" : undefined),
-    search: chosen.get(settings.searchAnnotation) === "true",
+    search: effective.get(settings.searchAnnotation) === "true",
     names: compact(items.filter(isDnsSubdomain)),
     patterns: compact(usablePatterns(keys.named, items.filter((item) => !isDnsSubdomain(item)), problems)),
     excludes: compact(keepWellFormed(keys.exclude, excludes, "exact names, not patterns", isDnsSubdomain, problems)),
@@ -145,7 +163,7 @@ function readKindRules(
       extrasKey
         ? keepWellFormed(
           extrasKey,
-          readList(places.workload, extrasKey, problems),
+          readList(annotations.workload, extrasKey, problems),
           "name or namespace/name",
           isExtra,
           problems,
@@ -155,29 +173,30 @@ function readKindRules(
   };
 }
 
-const hasLists = (kindRules: KindRules): boolean =>
-  [kindRules.names, kindRules.patterns, kindRules.excludes, kindRules.extras].some((list) => list.length);
-const asks = (kindRules: KindRules): boolean =>
-  Boolean(kindRules.auto || kindRules.search || kindRules.names.length || kindRules.patterns.length);
+const hasLists = (rules: KindRules): boolean =>
+  [rules.names, rules.patterns, rules.excludes, rules.extras].some((list) => list.length);
+const followsAny = (rules: KindRules): boolean =>
+  Boolean(rules.auto || rules.search || rules.names.length || rules.patterns.length);
 
-/** Nearly all workloads ask in one of a few ways, and share the object that says so. */
-const listless = new Map<string, FollowRules>();
+/** Most workloads list no names, so their rules are one of a few combinations. They share one object for each. */
+const rulesWithoutLists = new Map<string, FollowRules>();
 
-function shared(followRules: FollowRules): FollowRules {
+function intern(followRules: FollowRules): FollowRules {
   if (SOURCE_KINDS.some((kind) => hasLists(followRules[kind]))) return followRules;
   const key = SOURCE_KINDS.map((kind) => `${followRules[kind].auto} ${followRules[kind].search} ${followRules.wave}`)
     .join();
-  return listless.getOrInsert(key, followRules);
+  return rulesWithoutLists.getOrInsert(key, followRules);
 }
 
+/** `followRules` is undefined if the workload follows nothing. `problems` are messages about unusable list items. */
 export function readFollowRules(
   kind: Kind,
-  places: AnnotationSets,
+  annotations: AnnotationSets,
   settings: Settings,
 ): { followRules: FollowRules | undefined; problems: string[] } {
   const problems: string[] = [];
-  const wave = settings.wave && places.workload.get(WAVE_ANNOTATION) === "true";
-  const read = (source: SourceKind) => readKindRules(source, kind, places, wave, settings, problems);
+  const wave = settings.wave && annotations.workload.get(WAVE_ANNOTATION) === "true";
+  const read = (source: SourceKind) => readKindRules(source, kind, annotations, wave, settings, problems);
   const followRules = {
     ConfigMap: read("ConfigMap"),
     Secret: read("Secret"),
@@ -185,7 +204,7 @@ export function readFollowRules(
     wave,
   };
   return {
-    followRules: SOURCE_KINDS.some((source) => asks(followRules[source])) ? shared(followRules) : undefined,
+    followRules: SOURCE_KINDS.some((source) => followsAny(followRules[source])) ? intern(followRules) : undefined,
     problems,
   };
 }

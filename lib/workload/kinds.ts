@@ -1,4 +1,4 @@
-/** The kinds of workload: one row each. */
+/** The table of the kinds of workload that reroll can roll. */
 
 import { resourceName } from "../api/resources.ts";
 import type { Resource } from "../api/types.ts";
@@ -14,14 +14,16 @@ import {
   statefulSetProgress,
 } from "./progress.ts";
 
+/** A kind of workload: its API resource, where its pod template is, and how to read its rollout status. */
 export interface Kind {
-  /** A custom kind's name is known only from its objects. */
+  /** "custom" for a `--workload-kind`. That flag gives only the resource; see `Workload.kindName` for the kind. */
   readonly name: BuiltInKindName | "custom";
   readonly resource: Resource;
   readonly templatePath: readonly string[];
   readonly progress: (object: unknown) => Progress;
-  /** Its pods run to an end, so a roll means running them again. */
+  /** Set for Jobs and CronJobs. Their pods run to completion, so a roll runs them again. */
   readonly batch?: true;
+  /** Whether the settings turn this kind on. A kind without this function needs no flag. */
   readonly enabled?: (settings: Settings) => boolean;
 }
 
@@ -71,7 +73,10 @@ function customKind({ group, version, plural, templatePath }: CustomKind): Kind 
   return { name: "custom", resource: { group, version, plural }, templatePath, progress: customProgress };
 }
 
-/** The kinds that these settings act on, each resource once. */
+/**
+ * The kinds that reroll watches under these settings. If a custom kind names the resource of an enabled built-in kind,
+ * the built-in kind wins.
+ */
 export function kindsInForce(settings: Settings): Kind[] {
   const builtIn = Object.values(KINDS).filter((kind) =>
     (kind.enabled?.(settings) ?? true) && !settings.ignoredWorkloadTypes.some((name) => name === kind.name)

@@ -1,19 +1,24 @@
-/** What the author of an unknown annotation key most likely meant. */
+/** Guesses which Reloader annotation the author of an unknown key meant. */
 
 import { nearest } from "../base/text.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 
-/** Reloader's own prefix, give or take a letter. Stakater's other products have keys under that domain too. */
-const RELOADERS = /(^|\.)re?l[oa]{1,2}der\.st[a-z]{4,7}\.(com|io)($|\/)/i;
+/**
+ * Matches `reloader.stakater.com` and its likely typos. It does not match all of `stakater.com`, because Stakater's
+ * other products have annotations under that domain.
+ */
+const RELOADER_DOMAIN = /(^|\.)re?l[oa]{1,2}der\.st[a-z]{4,7}\.(com|io)($|\/)/i;
 
-/** The fix, for a key that is meant for Reloader and is not among `known`. */
+/**
+ * Returns advice such as "write KEY" for a key that is not in `known`, or undefined if it is not meant for Reloader.
+ */
 export function misspelling(
   key: string,
   value: string,
   names: AnnotationNames,
   known: readonly string[],
 ): string | undefined {
-  if (!RELOADERS.test(key)) return undefined;
+  if (!RELOADER_DOMAIN.test(key)) return undefined;
   const [prefix = "", name = ""] = key.toLowerCase().split("/");
   const byKind = (configMap: string, secret: string, providerClass: string) =>
     /^secrets?provider/.test(prefix)

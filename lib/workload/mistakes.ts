@@ -1,30 +1,32 @@
-/** Annotations that do nothing, under Reloader and here alike, although their author meant them to. */
+/** Finds annotations that have no effect, in Reloader or in reroll, although their author expected one. */
 
 import type { KubeObject } from "../api/types.ts";
 import { listAt, textAt, textsAt } from "../base/json.ts";
 import { quote } from "../base/text.ts";
 import { parseDuration } from "../options/duration.ts";
+import { ANNOTATION_PREFIX } from "../options/overrides.ts";
 import { FALSE_WORDS, TRUE_WORDS } from "../options/scalars.ts";
 import { type AnnotationNames, ROLLOUT_STRATEGY_ANNOTATION } from "../options/settings.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
-import { type Annotations, type AnnotationSets, choosingKeys, keysOf } from "./follow_rules.ts";
+import { type Annotations, type AnnotationSets, followKeys, keysOf } from "./follow_rules.ts";
 import type { Kind } from "./kinds.ts";
 import { misspelling } from "./misspelling.ts";
 import { MARKER_ANNOTATION } from "./template.ts";
 
 const MAX_MISTAKES = 10;
 
-interface Vocabulary {
+/** Reloader's annotation keys, as the flags name them, grouped by the type of value that they take. */
+interface KnownKeys {
   readonly autos: readonly string[];
   readonly lists: readonly string[];
   readonly excludes: readonly string[];
   readonly all: readonly string[];
 }
 
-const vocabularies = new WeakMap<AnnotationNames, Vocabulary>();
+const knownKeysCache = new WeakMap<AnnotationNames, KnownKeys>();
 
-function vocabularyOf(names: AnnotationNames): Vocabulary {
-  return vocabularies.getOrInsertComputed(names, () => {
+function knownKeysOf(names: AnnotationNames): KnownKeys {
+  return knownKeysCache.getOrInsertComputed(names, () => {
     const keys = SOURCE_KINDS.map((kind) => keysOf(kind, names));
     const autos = [names.autoAnnotation, ...keys.map((key) => key.auto)];
     const lists = keys.map((key) => key.named);
@@ -44,7 +46,7 @@ function vocabularyOf(names: AnnotationNames): Vocabulary {
 }
 
 function* wrongKeysAndValues(annotations: Annotations, names: AnnotationNames): Generator<string> {
-  const { autos, lists, excludes, all } = vocabularyOf(names);
+  const { autos, lists, excludes, all } = knownKeysOf(names);
   for (const [key, value] of annotations) {
     if (!all.includes(key)) {
       const fix = misspelling(key, value, names, all);
@@ -66,35 +68,35 @@ function* wrongKeysAndValues(annotations: Annotations, names: AnnotationNames): 
 function* wrongPlaces(
   kind: Kind,
   object: KubeObject,
-  places: AnnotationSets,
+  annotations: AnnotationSets,
   names: AnnotationNames,
 ): Generator<string> {
-  const { autos, lists, excludes } = vocabularyOf(names);
-  const asking = [...autos, ...lists, names.searchAnnotation];
+  const { autos, lists, excludes } = knownKeysOf(names);
+  const optInKeys = [...autos, ...lists, names.searchAnnotation];
   const labels = [...textsAt(object.metadata.labels), ...textsAt(object, ...kind.templatePath, "metadata", "labels")];
   for (const [key] of labels) {
-    if (asking.includes(key) && !places.workload.has(key) && !places.template.has(key)) {
+    if (optInKeys.includes(key) && !annotations.workload.has(key) && !annotations.template.has(key)) {
       yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
     }
   }
   for (const [key] of textsAt(object, "spec", "jobTemplate", "metadata", "annotations")) {
-    if (asking.includes(key) && !places.workload.has(key) && !places.template.has(key)) {
+    if (optInKeys.includes(key) && !annotations.workload.has(key) && !annotations.template.has(key)) {
       yield `${key} is not read on a job template: move it to the CronJob's own annotations`;
     }
   }
-  for (const key of places.template.keys()) {
+  for (const key of annotations.template.keys()) {
     const onlyOnWorkload = excludes.includes(key) || key === names.pausePeriodAnnotation ||
       key === ROLLOUT_STRATEGY_ANNOTATION ||
-      key.startsWith("reroll.dev/");
-    if (onlyOnWorkload && !places.workload.has(key)) {
+      key.startsWith(ANNOTATION_PREFIX);
+    if (onlyOnWorkload && !annotations.workload.has(key)) {
       yield `${quote(key)} is not read on a pod template: move it to the workload's own annotations`;
     }
   }
   for (const source of SOURCE_KINDS) {
-    const keys = choosingKeys(source, names);
-    const hiding = keys.find((key) => places.workload.has(key));
+    const keys = followKeys(source, names);
+    const hiding = keys.find((key) => annotations.workload.has(key));
     const hidden = keys.find((key) =>
-      places.template.has(key) && places.template.get(key) !== places.workload.get(key)
+      annotations.template.has(key) && annotations.template.get(key) !== annotations.workload.get(key)
     );
     if (hiding && hidden) {
       yield `${hidden} on the pod template is hidden by ${hiding} on the workload: keep them together on the workload`;
@@ -123,36 +125,45 @@ function* wrongForKind(
     }, which is read as "rollout": write "restart" or "rollout"`;
   }
 
-  if (!SOURCE_KINDS.some((source) => choosingKeys(source, names).some((key) => workload.has(key)))) return;
-  const hostKind = kind.name === "Rollout" ? textAt(object, "spec", "workloadRef", "kind") : undefined;
-  if (hostKind !== undefined && hostKind !== "Deployment" && strategy !== "restart") {
+  if (!SOURCE_KINDS.some((source) => followKeys(source, names).some((key) => workload.has(key)))) return;
+  const referencedKind = kind.name === "Rollout" ? textAt(object, "spec", "workloadRef", "kind") : undefined;
+  if (referencedKind !== undefined && referencedKind !== "Deployment" && strategy !== "restart") {
     yield `workloadRef names a ${
-      quote(hostKind)
+      quote(referencedKind)
     }, whose template is not read: name the sources, and set ${ROLLOUT_STRATEGY_ANNOTATION}: restart`;
-  } else if (hostKind === undefined && listAt(object, ...kind.templatePath, "spec", "containers").length === 0) {
+  } else if (referencedKind === undefined && listAt(object, ...kind.templatePath, "spec", "containers").length === 0) {
     yield `${kind.templatePath.join(".")} has no containers, so nothing is rolled`;
   }
 }
 
-export function findMistakes(kind: Kind, object: KubeObject, places: AnnotationSets, names: AnnotationNames): string[] {
+/** Returns a message, with the fix, for each mistake in a workload's annotations, up to `MAX_MISTAKES`. */
+export function findMistakes(
+  kind: Kind,
+  object: KubeObject,
+  annotations: AnnotationSets,
+  names: AnnotationNames,
+): string[] {
   function* all() {
-    yield* wrongKeysAndValues(places.workload, names);
-    yield* wrongKeysAndValues(places.template, names);
-    yield* wrongPlaces(kind, object, places, names);
-    yield* wrongForKind(kind, object, places, names);
+    yield* wrongKeysAndValues(annotations.workload, names);
+    yield* wrongKeysAndValues(annotations.template, names);
+    yield* wrongPlaces(kind, object, annotations, names);
+    yield* wrongForKind(kind, object, annotations, names);
   }
   return [...new Set(all().take(MAX_MISTAKES))];
 }
 
-/** For the command line: the controller keeps nothing of a source's annotations but their effect. */
+/**
+ * Like `findMistakes`, for a source. Only the commands call this: the controller's cache keeps the effect of a source's
+ * annotations, not their text.
+ */
 export function findSourceMistakes(object: KubeObject, names: AnnotationNames): string[] {
-  const { autos, lists, all } = vocabularyOf(names);
-  const marks = [names.matchAnnotation, names.ignoreAnnotation];
+  const { autos, lists, all } = knownKeysOf(names);
+  const sourceKeys = [names.matchAnnotation, names.ignoreAnnotation];
   function* mistakes() {
     for (const [key, value] of textsAt(object.metadata.annotations)) {
       if ([...autos, ...lists, names.searchAnnotation].includes(key)) {
         yield `${key} does nothing on a source: put it on the workloads that should roll`;
-      } else if (marks.includes(key) && value !== "true" && !FALSE_WORDS.includes(value)) {
+      } else if (sourceKeys.includes(key) && value !== "true" && !FALSE_WORDS.includes(value)) {
         yield `${key} is ${quote(value)}, which turns nothing on: write exactly "true"`;
       } else if (!all.includes(key)) {
         const fix = misspelling(key, value, names, all);
@@ -160,7 +171,7 @@ export function findSourceMistakes(object: KubeObject, names: AnnotationNames): 
       }
     }
     for (const [key] of textsAt(object.metadata.labels)) {
-      if (marks.includes(key) && object.metadata.annotations?.[key] === undefined) {
+      if (sourceKeys.includes(key) && object.metadata.annotations?.[key] === undefined) {
         yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
       }
     }

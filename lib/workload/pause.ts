@@ -1,20 +1,28 @@
-/** A Deployment's `pause-period`, and the pause that it may have caused. */
+/**
+ * Reads the `pause-period` and `paused-at` annotations. With `pause-period`, reroll pauses a Deployment when it rolls
+ * it and resumes it after that period, so that several changes cause one rollout.
+ */
 
 import type { KubeObject } from "../api/types.ts";
 import { dig } from "../base/json.ts";
 import { parseDuration } from "../options/duration.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 
+/** The state of a Deployment's `pause-period` and `paused-at` annotations. */
 export interface Pause {
-  /** None where the annotation is missing or malformed. */
+  /** Undefined if `pause-period` is missing or is not a duration. */
   readonly periodMs: number | undefined;
-  /** From `paused-at`. A time that cannot be read is long past. */
+  /** `paused-at` in Unix milliseconds. An unreadable time becomes 0, so that the pause is overdue. */
   readonly pausedAt: number | undefined;
-  /** Paused by reroll or Reloader, and not by the Deployment's owner. */
+  /** True if the Deployment is paused, and reroll or Reloader paused it. False if its owner did. */
   readonly ours: boolean;
 }
 
-/** `paused-at` can outlive our pause. Ours is the one whose writer also wrote that annotation. */
+/**
+ * Whether some field manager owns `spec.paused` but not the `paused-at` annotation. reroll and Reloader write both
+ * together, so that manager is someone else. The annotation alone proves nothing: it may be left over from an earlier
+ * pause.
+ */
 function isPausedByOwner({ metadata }: KubeObject, pausedAtAnnotation: string): boolean {
   return (metadata.managedFields ?? []).some(({ fieldsV1 }) =>
     dig(fieldsV1, "f:spec", "f:paused") !== undefined &&
@@ -34,7 +42,10 @@ export function readPause(object: KubeObject, names: AnnotationNames): Pause | u
   };
 }
 
-/** When `paused-at` is due to go, and with it our pause. */
+/**
+ * When reroll should remove `paused-at`, and resume the Deployment if reroll or Reloader paused it. 0 means now.
+ * Undefined if there is no `paused-at`.
+ */
 export function resumeAt(pause: Pause | undefined): number | undefined {
   if (pause?.pausedAt === undefined) return undefined;
   return pause.ours && pause.periodMs !== undefined ? pause.pausedAt + pause.periodMs : 0;

@@ -1,22 +1,27 @@
-/** How far a workload's rollout has come, read from its status as each kind writes it. */
+/** Reads the progress of a rollout from a workload's spec and status. Each kind reports it differently. */
 
 import { dig, listAt, numberAt, textAt } from "../base/json.ts";
 
+/** The state of a workload's rollout, in the same form for every kind. */
 export interface Progress {
-  /** The generation that the status speaks of. */
+  /** The generation that the status describes. Infinity for a Job, a CronJob, or a custom kind that reports none. */
   readonly observedGeneration: number;
-  /** Every pod that the strategy replaces is new and available. */
+  /** Every pod that the update strategy replaces is updated and available. */
   readonly complete: boolean;
-  /** The workload's own controller has given up. */
+  /** The workload's own controller reports that the rollout failed. */
   readonly failed: boolean;
   readonly paused: boolean;
-  /** Which pods a change of the template replaces. */
+  /**
+   * Which pods the workload's controller replaces when the pod template changes. "some" also covers the cases where
+   * reroll cannot be sure that it replaces all.
+   */
   readonly replaces: "all" | "some" | "none";
+  /** The desired number of pods, if known. */
   readonly replicas: number | undefined;
 }
 
-const counted = (object: unknown, field: string): number => numberAt(object, "status", field) ?? 0;
-const wanted = (object: unknown): number => numberAt(object, "spec", "replicas") ?? 1;
+const statusCount = (object: unknown, field: string): number => numberAt(object, "status", field) ?? 0;
+const desiredReplicas = (object: unknown): number => numberAt(object, "spec", "replicas") ?? 1;
 const isPaused = (object: unknown): boolean => dig(object, "spec", "paused") === true;
 const isOnDelete = (object: unknown): boolean => textAt(object, "spec", "updateStrategy", "type") === "OnDelete";
 
@@ -25,12 +30,12 @@ function condition(object: unknown, type: string): unknown {
 }
 
 export function deploymentProgress(object: unknown): Progress {
-  const replicas = wanted(object);
-  const updated = counted(object, "updatedReplicas");
+  const replicas = desiredReplicas(object);
+  const updated = statusCount(object, "updatedReplicas");
   return {
-    observedGeneration: counted(object, "observedGeneration"),
-    complete: updated >= replicas && counted(object, "replicas") <= updated &&
-      counted(object, "availableReplicas") >= replicas,
+    observedGeneration: statusCount(object, "observedGeneration"),
+    complete: updated >= replicas && statusCount(object, "replicas") <= updated &&
+      statusCount(object, "availableReplicas") >= replicas,
     failed: textAt(condition(object, "Progressing"), "reason") === "ProgressDeadlineExceeded",
     paused: isPaused(object),
     replaces: "all",
@@ -39,12 +44,12 @@ export function deploymentProgress(object: unknown): Progress {
 }
 
 export function statefulSetProgress(object: unknown): Progress {
-  const replicas = wanted(object);
+  const replicas = desiredReplicas(object);
   const partition = numberAt(object, "spec", "updateStrategy", "rollingUpdate", "partition") ?? 0;
   return {
-    observedGeneration: counted(object, "observedGeneration"),
-    complete: counted(object, "updatedReplicas") >= replicas - partition &&
-      counted(object, "readyReplicas") >= replicas,
+    observedGeneration: statusCount(object, "observedGeneration"),
+    complete: statusCount(object, "updatedReplicas") >= replicas - partition &&
+      statusCount(object, "readyReplicas") >= replicas,
     failed: false,
     paused: false,
     replaces: isOnDelete(object) ? "none" : partition > 0 ? "some" : "all",
@@ -55,12 +60,13 @@ export function statefulSetProgress(object: unknown): Progress {
 export function daemonSetProgress(object: unknown): Progress {
   const nodes = numberAt(object, "status", "desiredNumberScheduled");
   return {
-    observedGeneration: counted(object, "observedGeneration"),
-    complete: Math.min(counted(object, "updatedNumberScheduled"), counted(object, "numberAvailable")) >= (nodes ?? 0),
+    observedGeneration: statusCount(object, "observedGeneration"),
+    complete:
+      Math.min(statusCount(object, "updatedNumberScheduled"), statusCount(object, "numberAvailable")) >= (nodes ?? 0),
     failed: false,
     paused: false,
     replaces: isOnDelete(object) ? "none" : "all",
-    replicas: counted(object, "observedGeneration") > 0 ? nodes : undefined,
+    replicas: statusCount(object, "observedGeneration") > 0 ? nodes : undefined,
   };
 }
 
@@ -75,17 +81,20 @@ export function rolloutProgress(object: unknown): Progress {
   const restartAt = textAt(object, "spec", "restartAt");
   const restarting = restartAt !== undefined && textAt(object, "status", "restartedAt") !== restartAt;
   return {
-    // Argo writes this number as text.
+    // Argo Rollouts writes `observedGeneration` as a string.
     observedGeneration: Number(dig(object, "status", "observedGeneration")) || 0,
     complete: phase === "Healthy" && !restarting,
     failed: phase === "Degraded",
     paused: isPaused(object),
     replaces: "all",
-    replicas: wanted(object),
+    replicas: desiredReplicas(object),
   };
 }
 
-/** Goes by whichever of the usual fields a custom kind has. Nothing says that it replaces every pod. */
+/**
+ * Uses whichever of the conventional status fields the custom kind has. reroll does not know its update strategy, so it
+ * never assumes that all pods are replaced.
+ */
 export function customProgress(object: unknown): Progress {
   const ready = textAt(condition(object, "Ready"), "status");
   const replicas = numberAt(object, "spec", "replicas");
@@ -109,6 +118,7 @@ const NO_ROLLOUT: Progress = {
   replicas: undefined,
 };
 
+/** Jobs and CronJobs have no rollout, so they always count as complete. */
 export function batchProgress(): Progress {
   return NO_ROLLOUT;
 }

@@ -1,59 +1,65 @@
-/** The sources that a pod template refers to, and what its pods can see of each. */
+/** Finds the sources that a pod template refers to, and which keys of each its pods can see. */
 
 import { isDnsSubdomain } from "../api/names.ts";
 import { dig, listAt, textAt } from "../base/json.ts";
 import { compact } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
 
+/** One source that a pod template refers to, summarised over all the volumes and variables that use it. */
 export interface Reference {
   readonly kind: SourceKind;
   readonly name: string;
-  /** The index of the container that gets the marker. */
+  /** The index of the container that gets the marker variable when this source changes. */
   readonly container: number;
-  /** In order. Without it, the pods can see every key. */
+  /** The keys that the pods can see, sorted. Undefined if they may see every key. */
   readonly keys: readonly string[] | undefined;
-  /** Pods start without the source. */
+  /** Every use of the source is `optional`, so the pods can start without it. */
   readonly optional: boolean;
-  /** Its volume has too many mounts to tell which keys they show. */
+  /** A volume of this source has more than `MAX_MOUNTS_TOLD_APART` mounts, so reroll ignores their `subPath`. */
   readonly overMounted?: boolean;
 }
 
+/** One volume, `env` entry or `envFrom` entry that uses a source. */
 interface Use extends Omit<Reference, "container"> {
-  /** None for an init container. */
+  /** Undefined for an init container. */
   readonly container: number | undefined;
 }
 
 interface Mount {
   readonly container: number | undefined;
-  /** None where the whole volume may be visible. */
+  /** Undefined if the mount may show the whole volume. */
   readonly subPath: string | undefined;
 }
 
 export const MAX_REFERENCES = 1000;
 export const MAX_MOUNTS_TOLD_APART = 100;
 
-/** Where a source's name stands, relative to an entry of `env`, of `envFrom`, of `volumes` or of a projection. */
-type Place = readonly [kind: SourceKind, holder: readonly string[], nameField: string];
+/**
+ * Where a source's name is within an item of `env`, `envFrom`, `volumes` or `projected.sources`: `path` leads to the
+ * object that refers to the source, and `nameField` is the field of that object with the name.
+ */
+type NameLocation = readonly [kind: SourceKind, path: readonly string[], nameField: string];
 
-const IN_ENV: Place[] = [
+const IN_ENV: NameLocation[] = [
   ["ConfigMap", ["valueFrom", "configMapKeyRef"], "name"],
   ["Secret", ["valueFrom", "secretKeyRef"], "name"],
 ];
-const IN_ENV_FROM: Place[] = [["ConfigMap", ["configMapRef"], "name"], ["Secret", ["secretRef"], "name"]];
-const IN_PROJECTION: Place[] = [["ConfigMap", ["configMap"], "name"], ["Secret", ["secret"], "name"]];
-const IN_VOLUME: Place[] = [
+const IN_ENV_FROM: NameLocation[] = [["ConfigMap", ["configMapRef"], "name"], ["Secret", ["secretRef"], "name"]];
+const IN_PROJECTION: NameLocation[] = [["ConfigMap", ["configMap"], "name"], ["Secret", ["secret"], "name"]];
+const IN_VOLUME: NameLocation[] = [
   ["ConfigMap", ["configMap"], "name"],
   ["Secret", ["secret"], "secretName"],
   ["SecretProviderClass", ["csi", "volumeAttributes"], "secretProviderClass"],
 ];
 
-function* found(entries: readonly unknown[], places: readonly Place[]) {
-  for (const entry of entries) {
-    for (const [kind, path, nameField] of places) {
-      const holder = dig(entry, ...path);
-      const name = textAt(holder, nameField);
-      // The server takes any text for a volume's source. In a record, one that is no name would spoil every entry.
-      if (name && isDnsSubdomain(name)) yield { kind, name, holder, optional: dig(holder, "optional") === true };
+function* sourcesIn(items: readonly unknown[], locations: readonly NameLocation[]) {
+  for (const item of items) {
+    for (const [kind, path, nameField] of locations) {
+      const ref = dig(item, ...path);
+      const name = textAt(ref, nameField);
+      // The API server accepts any text as the name of a volume's source. Skip invalid names, because one of them in
+      // the record would make the whole record unreadable.
+      if (name && isDnsSubdomain(name)) yield { kind, name, ref, optional: dig(ref, "optional") === true };
     }
   }
 }
@@ -62,13 +68,17 @@ function cleanPath(path: string | undefined): string {
   return (path ?? "").split("/").filter((part) => part !== "" && part !== ".").join("/");
 }
 
-/** None where the whole volume may be visible. Mounts times items is the user's to choose, so many count as that. */
+/**
+ * The `subPath` of each mount, or undefined if the whole volume may be visible. Too many mounts also give undefined:
+ * `keysMounted` compares each mount with each item, and a user can make both lists huge.
+ */
 function subPathsOf(mounts: readonly Mount[]): string[] | undefined {
   if (mounts.length > MAX_MOUNTS_TOLD_APART) return undefined;
   const subPaths = mounts.map(({ subPath }) => subPath);
   return subPaths.every((subPath) => subPath !== undefined) ? subPaths : undefined;
 }
 
+/** The keys that the mounts show, or undefined for all keys. Without `items`, each file is named after its key. */
 function keysMounted(items: readonly unknown[], subPaths: readonly string[] | undefined) {
   if (items.length === 0) return subPaths;
   const isMounted = (path: string) =>
@@ -76,16 +86,16 @@ function keysMounted(items: readonly unknown[], subPaths: readonly string[] | un
   return items.filter((item) => isMounted(cleanPath(textAt(item, "path")))).map((item) => textAt(item, "key") ?? "");
 }
 
-function keysSeen(all: readonly Use[]): string[] | undefined {
-  const seen = new Set<string>();
-  for (const { keys } of all) {
+function visibleKeys(uses: readonly Use[]): string[] | undefined {
+  const visible = new Set<string>();
+  for (const { keys } of uses) {
     if (!keys) return undefined;
-    for (const key of keys) seen.add(key);
+    for (const key of keys) visible.add(key);
   }
-  return [...seen].sort();
+  return [...visible].sort();
 }
 
-function* uses(podSpec: unknown): Generator<Use> {
+function* findUses(podSpec: unknown): Generator<Use> {
   const containers = [
     ...listAt(podSpec, "containers").map((spec, container) => ({ spec, container })),
     ...listAt(podSpec, "initContainers").map((spec) => ({ spec, container: undefined })),
@@ -94,7 +104,7 @@ function* uses(podSpec: unknown): Generator<Use> {
     containers.flatMap(({ spec, container }) =>
       listAt(spec, "volumeMounts").map((mount) => {
         const path = cleanPath(textAt(mount, "subPath"));
-        // `..data` is the kubelet's own folder, which holds every key.
+        // The kubelet keeps all keys in directories such as `..data`, so such a `subPath` shows every key.
         const subPath = path === "" || path.startsWith("..") ? undefined : path;
         return { volume: textAt(mount, "name"), container, subPath };
       })
@@ -103,41 +113,45 @@ function* uses(podSpec: unknown): Generator<Use> {
   );
 
   for (const spec of listAt(podSpec, "volumes")) {
-    const sources = [...found([spec], IN_VOLUME), ...found(listAt(spec, "projected", "sources"), IN_PROJECTION)];
+    const sources = [
+      ...sourcesIn([spec], IN_VOLUME),
+      ...sourcesIn(listAt(spec, "projected", "sources"), IN_PROJECTION),
+    ];
     const mountsOfVolume = mounts.get(textAt(spec, "name")) ?? [];
     const [first] = mountsOfVolume;
     if (!first) continue;
     const subPaths = subPathsOf(mountsOfVolume);
     const overMounted = !subPaths && mountsOfVolume.every(({ subPath }) => subPath !== undefined);
-    for (const { kind, name, holder, optional } of sources) {
-      const keys = kind === "SecretProviderClass" ? undefined : keysMounted(listAt(holder, "items"), subPaths);
+    for (const { kind, name, ref, optional } of sources) {
+      const keys = kind === "SecretProviderClass" ? undefined : keysMounted(listAt(ref, "items"), subPaths);
       yield { kind, name, optional, keys, container: first.container, overMounted };
     }
   }
   for (const { spec, container } of containers) {
-    for (const { kind, name, holder, optional } of found(listAt(spec, "env"), IN_ENV)) {
-      yield { kind, name, optional, keys: [textAt(holder, "key") ?? ""], container };
+    for (const { kind, name, ref, optional } of sourcesIn(listAt(spec, "env"), IN_ENV)) {
+      yield { kind, name, optional, keys: [textAt(ref, "key") ?? ""], container };
     }
-    for (const { kind, name, optional } of found(listAt(spec, "envFrom"), IN_ENV_FROM)) {
+    for (const { kind, name, optional } of sourcesIn(listAt(spec, "envFrom"), IN_ENV_FROM)) {
       yield { kind, name, optional, keys: undefined, container };
     }
   }
 }
 
-/** A volume counts only where a container mounts it. */
+/** Returns one reference for each source that the pod spec uses. A volume counts only if a container mounts it. */
 export function readReferences(podSpec: unknown): readonly Reference[] {
   const references: Reference[] = [];
-  for (const all of Map.groupBy(uses(podSpec), (use) => `${use.kind}/${use.name}`).values().take(MAX_REFERENCES)) {
-    // Uses come as Reloader ranks them: volumes before variables, and init containers last within each.
-    const [first] = all;
+  for (const uses of Map.groupBy(findUses(podSpec), (use) => `${use.kind}/${use.name}`).values().take(MAX_REFERENCES)) {
+    // The first use decides which container gets the marker. `findUses` yields them in Reloader's order: volumes before
+    // variables, and init containers last within each.
+    const [first] = uses;
     if (!first) continue;
     references.push({
       kind: first.kind,
       name: first.name,
       container: first.container ?? 0,
-      keys: keysSeen(all),
-      optional: all.every((use) => use.optional),
-      ...all.some((use) => use.overMounted) && { overMounted: true },
+      keys: visibleKeys(uses),
+      optional: uses.every((use) => use.optional),
+      ...uses.some((use) => use.overMounted) && { overMounted: true },
     });
   }
   return compact(references);

@@ -1,4 +1,4 @@
-/** A pod template, reduced to what it takes to match it, to notice that it changed, and to patch it unread. */
+/** Trims a pod template to what the cache keeps of it. */
 
 import { dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
@@ -6,28 +6,37 @@ import { digestOf } from "../hash/digest.ts";
 import { readReferences, type Reference } from "./references.ts";
 
 export const MARKER_ANNOTATION = "reloader.stakater.com/last-reloaded-from";
-/** The markers of two templates are compared each with each. Ours are added at the end, so the last ones are kept. */
+/**
+ * A limit, because comparing the markers of two templates takes quadratic time. reroll appends its variables, so the
+ * last ones are kept.
+ */
 const MAX_MARKER_VARIABLES = 2000;
 const MARKER_VARIABLE = /^STAKATER_[A-Z0-9_]*_(CONFIGMAP|SECRET|SECRETPROVIDERCLASS)$/;
 
-/** What reroll, or Reloader before it, put into a template to roll it. */
+/** An environment variable or annotation that reroll or Reloader put into a pod template to roll the workload. */
 export interface Marker {
   readonly hash: string;
-  /** Without it, the marker is the annotation. */
+  /** Where the variable is: the index of its container, and its index in `env`. Missing for the annotation. */
   readonly variable?: { readonly name: string; readonly container: number; readonly index: number };
 }
 
 export interface Container {
   readonly name: string;
+  /** Whether the container has an `env` list. If not, a JSON Patch must create the list. */
   readonly hasEnv: boolean;
 }
 
+/**
+ * What reroll keeps of a pod template: enough to find its sources, to notice that it changed, and to patch it without
+ * reading the workload again.
+ */
 export interface Template {
-  /** Of everything but the markers. */
+  /** A digest of the whole template except its markers. */
   readonly digest: string;
   readonly markers: readonly Marker[];
   readonly containers: readonly Container[];
   readonly references: readonly Reference[];
+  /** This and `hasAnnotations` tell a JSON Patch which maps it must create before it adds the marker annotation. */
   readonly hasMetadata: boolean;
   readonly hasAnnotations: boolean;
 }
@@ -48,10 +57,10 @@ function* markersIn(template: unknown): Generator<Marker> {
   }
 }
 
-/** Reads the same whether a map or list is missing, empty, or holds only markers. */
+/** Gives the same digest whether `annotations` or `env` is missing, is empty, or has only markers. */
 function digestWithoutMarkers(template: unknown): string {
   const { [MARKER_ANNOTATION]: _marker, ...annotations } = objectAt(template, "metadata", "annotations") ?? {};
-  // Some versions of the API server print a null `creationTimestamp` here, and some do not.
+  // Leave out `creationTimestamp`: some versions of the API server return it as null here, and others omit it.
   const { annotations: _all, creationTimestamp: _null, ...metadata } = objectAt(template, "metadata") ?? {};
   const { containers: _containers, ...spec } = objectAt(template, "spec") ?? {};
   const containers = listAt(template, "spec", "containers").map((container) => {
@@ -61,7 +70,7 @@ function digestWithoutMarkers(template: unknown): string {
   return digestOf(JSON.stringify([annotations, metadata, spec, containers]));
 }
 
-const sharedContainers = interner<readonly Container[]>();
+const internContainers = interner<readonly Container[]>();
 
 export function readTemplate(template: unknown): Template {
   return {
@@ -71,7 +80,7 @@ export function readTemplate(template: unknown): Template {
         !variable || index >= all.length - MAX_MARKER_VARIABLES
       ),
     ),
-    containers: sharedContainers(compact(
+    containers: internContainers(compact(
       listAt(template, "spec", "containers")
         .map((spec) => ({ name: textAt(spec, "name") ?? "", hasEnv: Array.isArray(dig(spec, "env")) })),
     )),
@@ -81,7 +90,7 @@ export function readTemplate(template: unknown): Template {
   };
 }
 
-/** Differs between two templates that give different pods. */
+/** Identifies a template including its markers. It differs between two templates that produce different pods. */
 export function fingerprint({ digest, markers }: Template): string {
   return [digest, ...markers.map((marker) => marker.hash)].join();
 }

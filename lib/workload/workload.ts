@@ -1,4 +1,4 @@
-/** A workload, trimmed to what decisions need. */
+/** Trims a workload from the API server to what the cache keeps of it, and parses its annotations. */
 
 import type { Version } from "../api/resource_version.ts";
 import type { Address, KubeObject, ObjectReference } from "../api/types.ts";
@@ -18,22 +18,32 @@ export const RECORD_ANNOTATION = "reroll.dev/seen";
 export const RUN_SUSPENDED_ANNOTATION = "reroll.dev/run-suspended";
 export const REPLACES_ANNOTATION = "reroll.dev/replaces";
 
+/** The fields that only an Argo Rollout has. */
 export interface Argo {
+  /** The `rollout-strategy` annotation is "restart": reroll sets `spec.restartAt` instead of changing the template. */
   readonly restart: boolean;
   readonly restartAt: string | undefined;
-  /** The object that holds the template in the Rollout's stead. */
+  /** `spec.workloadRef`: the object whose pod template the Rollout uses instead of its own. */
   readonly workloadRef: { readonly kind: string; readonly name: string } | undefined;
+  /** The generation of that object that the Rollout's status describes. */
   readonly workloadObservedGeneration: number;
 }
 
+/** The fields that only a CronJob has. */
 export interface Cron {
   readonly suspended: boolean;
+  /** `reroll.dev/run-suspended` is "true": reroll starts a Job even while the CronJob is suspended. */
   readonly runSuspended: boolean;
   readonly forbidsConcurrency: boolean;
 }
 
+/**
+ * One version of a Deployment, StatefulSet, Job or other object with a pod template, trimmed to the fields that reroll
+ * uses. It is immutable: each update from the API server produces a new one.
+ */
 export interface Workload {
   readonly kind: Kind;
+  /** The `kind` of the object. Unlike `kind.name`, it is the real name for a custom kind too. */
   readonly kindName: string;
   readonly namespace: string;
   readonly name: string;
@@ -41,22 +51,24 @@ export interface Workload {
   readonly version: Version;
   readonly generation: number;
   readonly terminating: boolean;
+  /** Whether `metadata.annotations` exists. If not, a JSON Patch must create the map. */
   readonly hasAnnotations: boolean;
-  /** The record's text. */
+  /** The unparsed record: the text of the `reroll.dev/seen` annotation. */
   readonly stored: string | undefined;
-  /** None where it asks to follow nothing. */
+  /** Undefined if the workload follows no source. */
   readonly followRules: FollowRules | undefined;
+  /** The policy settings in the workload's own `reroll.dev/NAME` annotations. */
   readonly overrides: Partial<Policy>;
-  /** What is wrong with its annotations, each with its fix. */
+  /** Messages for the user about mistakes in the workload's annotations, and how to fix them. */
   readonly mistakes: readonly string[];
   readonly template: Template;
   readonly progress: Progress;
   readonly pause?: Pause;
   readonly argo?: Argo;
   readonly cron?: Cron;
-  /** Set on the suspended copy that stands in for a Job while that is being replaced. */
+  /** Set if this Job is a spare: the suspended copy that exists while reroll replaces a Job. */
   readonly isSpare?: true;
-  /** The Deployment that `template` belongs to, where it is not the workload's own. */
+  /** For an Argo Rollout with a `workloadRef`, the Deployment that `template` comes from. */
   readonly templateOwner?: Workload;
 }
 
@@ -69,7 +81,7 @@ export function referenceOf({ kind: { resource }, kindName, namespace, name, uid
   return { apiVersion, kind: kindName, namespace, name, uid };
 }
 
-function particulars(kind: Kind, object: KubeObject, settings: Settings): Partial<Workload> | undefined {
+function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings): Partial<Workload> | undefined {
   const annotations = object.metadata.annotations ?? {};
   switch (kind.name) {
     case "Deployment": {
@@ -101,24 +113,24 @@ function particulars(kind: Kind, object: KubeObject, settings: Settings): Partia
   }
 }
 
-/** A CronJob's Jobs are its runs, and never workloads of their own. */
+/** Whether the object is a Job that a CronJob owns. reroll rolls the CronJob, and never such a Job itself. */
 export function isRunOfCronJob(kind: Kind, object: KubeObject): boolean {
   return kind === KINDS.Job &&
     listAt(object.metadata, "ownerReferences").some((owner) => textAt(owner, "kind") === "CronJob");
 }
 
-const sharedProgress = interner<Progress>();
-const sharedNamespace = interner<string>();
+const internProgress = interner<Progress>();
+const internNamespace = interner<string>();
 
 export function readWorkload(kind: Kind, object: KubeObject, settings: Settings): Workload {
   const { namespace = "", name, uid, resourceVersion, generation = 0, deletionTimestamp, annotations } =
     object.metadata;
   const podTemplate = objectAt(object, ...kind.templatePath);
-  const places = {
+  const annotationSets = {
     workload: new Map(textsAt(annotations)),
     template: new Map(textsAt(podTemplate, "metadata", "annotations")),
   };
-  const { followRules, problems } = readFollowRules(kind, places, settings);
+  const { followRules, problems } = readFollowRules(kind, annotationSets, settings);
   const policy = readPolicyOverrides(annotations);
   const template = readTemplate(podTemplate);
   if (followRules && template.references.length === MAX_REFERENCES) {
@@ -129,7 +141,7 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
   const workload: Workload = {
     kind,
     kindName: kind.name === "custom" ? textAt(object, "kind") ?? kind.resource.plural : kind.name,
-    namespace: sharedNamespace(namespace),
+    namespace: internNamespace(namespace),
     name,
     uid,
     version: resourceVersion,
@@ -139,33 +151,40 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     stored: annotations?.[RECORD_ANNOTATION],
     followRules,
     overrides: policy.overrides,
-    mistakes: compact([...problems, ...policy.problems, ...findMistakes(kind, object, places, settings)]),
+    mistakes: compact([...problems, ...policy.problems, ...findMistakes(kind, object, annotationSets, settings)]),
     template,
-    progress: sharedProgress(kind.progress(object)),
+    progress: internProgress(kind.progress(object)),
   };
-  return Object.assign(workload, particulars(kind, object, settings));
+  return Object.assign(workload, kindSpecificFields(kind, object, settings));
 }
 
-/** An Argo Rollout, with the template that it takes from a Deployment. */
+/** Returns the Argo Rollout with the pod template of the Deployment that its `workloadRef` names. */
 export function withTemplateOf(rollout: Workload, templateOwner: Workload): Workload {
   const caughtUp = (rollout.argo?.workloadObservedGeneration ?? 0) >= templateOwner.generation;
-  // Two objects have two streams of versions, so a change of that template proves no order.
+  // The Rollout and the Deployment come from separate watches, so reroll cannot order a change of this template against
+  // a change of a source. "some" stops it from assuming that such a change gave all pods the new data.
   const progress: Progress = { ...rollout.progress, complete: rollout.progress.complete && caughtUp, replaces: "some" };
   return { ...rollout, template: templateOwner.template, progress, templateOwner };
 }
 
-/** Whether the workload still has the marker, or the time of restart, that ends in this text. */
+/** Whether the pod template has a marker whose hash ends in `marker`, or an Argo Rollout's `restartAt` equals it. */
 export function carries({ template, argo }: Workload, marker: string): boolean {
   return template.markers.some(({ hash }) => hash.endsWith(marker)) || argo?.restartAt === marker;
 }
 
-/** How a state of a workload came to be seen, which decides what it proves about order. */
+/**
+ * How reroll received a version of a workload. A watch event reports one change, so its resourceVersion says when that
+ * change happened. A read shows only the result of any number of changes.
+ */
 export type ReadOrigin =
   | { readonly by: "watch" }
-  /** A list, a GET or the reply to a write. Whatever it shows came about after version `since`. */
+  /**
+   * A list, a GET or the reply to a write. `startSequence` is the sequence number at which the request began. Every
+   * change that the read reveals happened after resourceVersion `since`.
+   */
   | { readonly by: "read"; readonly startSequence: number; readonly since: Version };
 
-/** The version since which a workload that was sighted at `version` may have been as it is. */
+/** The earliest resourceVersion at which the workload, received at `version`, may have reached its current state. */
 export function baselineOf(origin: ReadOrigin, version: Version): Version {
   return origin.by === "watch" ? version : origin.since;
 }

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { annotate, applyTo, toJsonPatch, under } from "../../lib/api/json_patch.ts";
+import { annotate, applyTo, toJsonPatch, withPathPrefix } from "../../lib/api/json_patch.ts";
 
 Deno.test("a key stays one step of the path, whatever it holds", () => {
-  assert.deepEqual(toJsonPatch(under(["spec", 0], [{ op: "remove", path: ["a/b~1c", ""] }])), [
+  assert.deepEqual(toJsonPatch(withPathPrefix(["spec", 0], [{ op: "remove", path: ["a/b~1c", ""] }])), [
     { op: "remove", path: "/spec/0/a~1b~01c/" },
   ]);
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { noticeOf } from "../../lib/record/state.ts";
+import { pendingDigest } from "../../lib/record/state.ts";
 import { MINUTE, Simulation, START } from "./simulation.ts";
 
 const EVICTION = { newestAt: 1, newest: [], pods: 2 };
@@ -31,7 +31,7 @@ Deno.test("mode notify reports each change once", () => {
   const app = new Simulation({ mode: "notify" });
   for (const source of ["a", "a", "b"]) {
     assert.equal(app.change(source).plan().action, "notify");
-    app.state.notice = noticeOf(app.state);
+    app.state.notice = pendingDigest(app.state);
     assert.equal(app.plan().action, "save");
     assert.equal(app.save().plan().action, "nothing");
   }

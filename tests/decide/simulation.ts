@@ -7,7 +7,7 @@ import { policyOf } from "../../lib/match/policy.ts";
 import type { Settings } from "../../lib/options/settings.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { initState } from "../../lib/record/observe.ts";
-import { commit, planRoll } from "../../lib/record/roll.ts";
+import { commitRoll, planRoll } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
 import { type ClusterView, recordText, type WorkloadState } from "../../lib/record/state.ts";
 import { applyDelete, applyUpdate } from "../../lib/source/history.ts";
@@ -57,7 +57,7 @@ export class Simulation implements ClusterView {
     return { source: this.#sources.get(name), feedVersion: String(this.#version), feedSequence: 0 };
   }
 
-  areUnlisted() {
+  lacksSourceList() {
     return false;
   }
 
@@ -105,7 +105,7 @@ export class Simulation implements ClusterView {
   }
 
   roll(): this {
-    commit(this.state, planRoll(this.state, changesOf(this.state, this), "marker", this.#now), this);
+    commitRoll(this.state, planRoll(this.state, changesOf(this.state, this), "marker", this.#now), this);
     this.rolls.push(this.#now - START);
     return this.save();
   }

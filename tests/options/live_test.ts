@@ -4,7 +4,7 @@ import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 
 const BASE = { ...DEFAULT_SETTINGS, debounceMs: 2000, maxRollouts: 3 };
 
-Deno.test("live keys override flags, and network keys are passed over", () => {
+Deno.test("live keys override flags, and network keys are skipped", () => {
   const data = { hold: "true\n", debounce: "0", "log-level": "debug", "alert-sink": "slack", caCerts: "", noProxy: "" };
   assert.deepEqual(applyLiveConfig(BASE, data), {
     settings: { ...BASE, hold: true, debounceMs: 0, logLevel: "debug", alertSink: "slack" },
@@ -12,7 +12,7 @@ Deno.test("live keys override flags, and network keys are passed over", () => {
   });
 });
 
-Deno.test("one invalid value refuses the whole, and no value is repeated", () => {
+Deno.test("one invalid value refuses the whole update, and no message quotes a value", () => {
   const result = applyLiveConfig(BASE, { hold: "true", "log-level": "s3cret", "alert-webhook-url": "s3cret" });
   assert("problems" in result);
   assert.deepEqual(result.problems.map((problem) => problem.split(" ")[0]), ["log-level", "alert-webhook-url"]);

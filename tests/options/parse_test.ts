@@ -178,7 +178,7 @@ Deno.test("v2's variables work, and a flag beats them", () => {
   });
 });
 
-Deno.test("stray variables arm nothing and stop nothing", () => {
+Deno.test("unrelated variables change no setting and do not prevent the start", () => {
   const stray = { MODE: "notify", HOLD: "true", STATE: "memory", WINDOW: "1", CONTEXT: "x", REROLL_CONTEXT: "x" };
   const { settings, warnings } = run([], { ...stray, REROLL_PORT: "tcp://10.0.0.1:9090", METRICS_ADDR: "nonsense" });
   assert.deepEqual(settings, DEFAULT_SETTINGS);
@@ -214,7 +214,7 @@ Deno.test("custom kinds add up, each resource once", () => {
   assert.match(error([first, "--workload-kind=a.io/v2/things:template"]), /followed already/);
 });
 
-Deno.test("no message repeats a URL, wherever it lands", () => {
+Deno.test("no message repeats a URL, whichever flag or variable has it", () => {
   for (const url of ["https://hooks.test/T0KEN", "ftp://T0KEN.test/a,b", "me:T0KEN@proxy.test:3128"]) {
     const results = [
       ...[[url], [`--webhook-ur=${url}`], [`--webhook-url ${url}`], [`-webhook-url=${url}`]]

@@ -20,7 +20,7 @@ Deno.test("two dashes end the flags", () => {
   assert.deepEqual(split("-", "--", "--all", "--"), [{}, ["-", "--all", "--"]]);
 });
 
-Deno.test("short flags cluster", () => {
+Deno.test("short flags can be combined", () => {
   assert.deepEqual(split("-Anprod", "-A=false"), [{ all: ["true", "false"], namespace: ["prod"] }, []]);
   assert.equal(split("-Ax"), 'unknown flag "-Ax"');
 });

@@ -1,5 +1,5 @@
 import { initState, observe } from "../../lib/record/observe.ts";
-import { commit, planRoll, recordTextAfter } from "../../lib/record/roll.ts";
+import { commitRoll, planRoll, recordTextAfter } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
 import { type ExternalChange, pendingChanges, recordText, type WorkloadState } from "../../lib/record/state.ts";
 import { type ReadOrigin, RECORD_ANNOTATION } from "../../lib/workload/workload.ts";
@@ -60,7 +60,7 @@ export class App {
       container: { ...this.#manifest.container, env: [{ name: "STAKATER_SETTINGS_CONFIGMAP", value: marker }] },
       status: {},
     };
-    observe(state, this.#state(model.nextVersion()), { by: "watch" }, model, () => commit(state, roll, model));
+    observe(state, this.#state(model.nextVersion()), { by: "watch" }, model, () => commitRoll(state, roll, model));
   }
 
   /** This workload with `record` stored on it, as a restarted reroll first sees it. */

@@ -7,26 +7,26 @@ const maybe = <T>(value: fc.Arbitrary<T>) => fc.option(value, { nil: undefined }
 const hex = fc.stringMatching(/^[0-9a-f]{16}$/);
 const id = fc.stringMatching(/^(cm|secret|spc)(\/[a-z0-9][-a-z0-9.]{0,8}){1,2}$/);
 const flag = maybe(fc.constant(true));
-const plain = { noNullPrototype: true };
+const unsalted = { noNullPrototype: true };
 const entry = fc.record({
   digest: maybe(hex),
   version: fc.bigInt(0n, 2n ** 128n - 1n).map(String),
-  part: maybe(fc.record({ tag: hex, digest: hex }, plain)),
+  part: maybe(fc.record({ tag: hex, digest: hex }, unsalted)),
   absent: flag,
   stale: flag,
-}, plain);
+}, unsalted);
 const record: fc.Arbitrary<WorkloadRecord> = fc.record({
   sources: fc.array(fc.tuple(id, entry)).map((entries) => new Map(entries)),
   roll: maybe(fc.record({
     at: fc.integer({ min: 0, max: 4e12 }),
     sources: fc.array(id),
     streak: fc.nat(),
-    written: maybe(fc.record({ marker: fc.oneof(hex, fc.constant("2026-01-01T00:00:01Z")), template: hex }, plain)),
-  }, plain)),
+    written: maybe(fc.record({ marker: fc.oneof(hex, fc.constant("2026-01-01T00:00:01Z")), template: hex }, unsalted)),
+  }, unsalted)),
   reverted: flag,
-  eviction: maybe(fc.record({ newestAt: fc.nat(), newest: fc.array(hex), pods: fc.nat() }, plain)),
+  eviction: maybe(fc.record({ newestAt: fc.nat(), newest: fc.array(hex), pods: fc.nat() }, unsalted)),
   notice: maybe(hex),
-}, plain);
+}, unsalted);
 
 Deno.test("a record reads back as it was written, and its text does not depend on the order of sources", () => {
   const property = fc.property(record, (record) => {

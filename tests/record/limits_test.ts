@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { limitsPassed } from "../../lib/controller/warnings.ts";
+import { exceededLimits } from "../../lib/controller/warnings.ts";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
 import { initState, observe } from "../../lib/record/observe.ts";
-import { commit, planRoll } from "../../lib/record/roll.ts";
+import { commitRoll, planRoll } from "../../lib/record/roll.ts";
 import { changesOf, syncSource, syncSources } from "../../lib/record/sources.ts";
 import { pendingChanges } from "../../lib/record/state.ts";
 import { AUTO, deployment, Model } from "./model.ts";
@@ -31,7 +31,7 @@ Deno.test("patterns keep 1000 entries, and a change to any other source is still
 
   names.slice(1000).forEach(change);
   assert.equal(pending().length, 64);
-  commit(state, planRoll(state, changesOf(state, model), undefined, model.now() + 1), model);
+  commitRoll(state, planRoll(state, changesOf(state, model), undefined, model.now() + 1), model);
   syncSources(state, start, model, true);
   assert.deepEqual([pending(), state.sources.size], [[], 1000]);
 });
@@ -74,7 +74,7 @@ Deno.test("too many changed keys are reported only where they alone are the reas
     const [state] = initState(deployment({ annotations: AUTO, container: { envFrom: [], env } }), version, 0, model);
     const others = Object.fromEntries(Array.from({ length: keys }, (_, at) => [`other-${at}`, ""]));
     syncSource(state, model.write("ConfigMap", "settings", { ...others, key }), version, model);
-    return [pendingChanges(state).length, [...limitsPassed(state, model)].length];
+    return [pendingChanges(state).length, [...exceededLimits(state, model)].length];
   };
   assert.deepEqual([toldAfter(1000, "A"), toldAfter(1001, "A"), toldAfter(1001, "B")], [[0, 0], [1, 1], [1, 0]]);
 });
@@ -87,7 +87,7 @@ Deno.test("too many mounts are reported only where keys are told apart", () => {
       container: { volumeMounts: Array.from({ length: mounts }, (_, at) => ({ name: "v", subPath: `key-${at}` })) },
       podSpec: { volumes: [{ name: "v", configMap: { name: "mounted" } }] },
     });
-    return [...limitsPassed(initState(workload, "1", 0, model)[0], model)].length;
+    return [...exceededLimits(initState(workload, "1", 0, model)[0], model)].length;
   };
   assert.deepEqual([toldWith(100, "consumed"), toldWith(101, "consumed"), toldWith(101, "whole")], [0, 1, 0]);
 });
@@ -99,7 +99,7 @@ Deno.test("the eighth template that is replaced before any rollout finishes is r
   const [state] = initState(release(1), "1", 0, model);
   const warningCounts = Array.from({ length: 9 }, (_, at) => {
     observe(state, release(at + 2), { by: "watch" }, model);
-    return [...limitsPassed(state, model)].length;
+    return [...exceededLimits(state, model)].length;
   });
   assert.deepEqual(warningCounts, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
 });

@@ -112,7 +112,7 @@ export class Model implements ClusterView {
     };
   }
 
-  areUnlisted(): boolean {
+  lacksSourceList(): boolean {
     return !this.listable;
   }
 

@@ -26,7 +26,7 @@ function start(configMap: KubeObject, secret: KubeObject, annotations: Record<st
       feedVersion: "999",
       feedSequence: 0,
     }),
-    areUnlisted: () => false,
+    lacksSourceList: () => false,
     sourceNames: () => [],
     policyOf: (workload) => policyOf(workload, undefined, settings),
   };

@@ -39,7 +39,7 @@ async function tracking() {
   const settings = { ...DEFAULT_SETTINGS, namespaces: ["busy", "quiet"], argoRollouts: true };
   const calls: string[] = [];
   const tracker = new Tracker({ api, watcher, clock, report() {}, settings, signal: stop.signal }, {
-    touched: ({ workload }) => calls.push(workload.uid),
+    stateChanged: ({ workload }) => calls.push(workload.uid),
     dropped() {},
     unblocked: () => calls.push("unblocked"),
   });
@@ -66,7 +66,7 @@ async function tracking() {
 Deno.test("reading a namespace before a roll recomputes none of its workloads, if its policy is the same", async () => {
   using view = await tracking();
   view.change();
-  assert.equal(view.tracker.cluster.namespaces.isRead("busy"), false);
+  assert.equal(view.tracker.cluster.namespaces.isPolicyKnown("busy"), false);
   await view.clock.advance(0);
   assert.deepEqual(view.calls, ["busy/app-0", "unblocked"]);
 });

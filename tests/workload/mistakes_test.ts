@@ -15,7 +15,7 @@ const IDENTITY = { name: "app", uid: "1", resourceVersion: "1" };
 
 type Texts = Record<string, string>;
 
-interface Written {
+interface Manifest {
   kind?: keyof typeof KINDS;
   own?: Texts;
   labels?: Texts;
@@ -24,7 +24,7 @@ interface Written {
   spec?: object;
 }
 
-function read({ kind = "Deployment", own, labels, template: annotations, jobTemplate, spec }: Written) {
+function read({ kind = "Deployment", own, labels, template: annotations, jobTemplate, spec }: Manifest) {
   const template = { metadata: { annotations }, spec: { containers: [{ name: "app" }] } };
   const holder = kind === "CronJob"
     ? { jobTemplate: { metadata: { annotations: jobTemplate }, spec: { template } } }
@@ -33,14 +33,14 @@ function read({ kind = "Deployment", own, labels, template: annotations, jobTemp
   return readWorkload(KINDS[kind], JSON.parse(JSON.stringify(object)), DEFAULT_SETTINGS);
 }
 
-function assertOneMistake(written: Written, fix: RegExp) {
-  const { mistakes } = read(written);
-  assert.equal(mistakes.length, 1, JSON.stringify([written, mistakes]));
+function assertOneMistake(manifest: Manifest, fix: RegExp) {
+  const { mistakes } = read(manifest);
+  assert.equal(mistakes.length, 1, JSON.stringify([manifest, mistakes]));
   assert.match(mistakes[0]!, fix);
 }
 
 Deno.test("annotations that work get no warning", () => {
-  const correct: Written[] = [
+  const correct: Manifest[] = [
     { own: { [AUTO]: "True", [PERIOD]: "5m", [EXCLUDE]: "a, b," } },
     { own: { [AUTO]: "false", "forecastle.stakater.com/expose": "true" } },
     { own: { [AUTO]: "true" }, labels: { [AUTO]: "true" }, template: { [AUTO]: "true" } },
@@ -48,11 +48,11 @@ Deno.test("annotations that work get no warning", () => {
     { template: { [SEARCH]: "true", "reloader.stakater.com/last-reloaded-from": "{}" } },
     { kind: "Rollout", own: { [AUTO]: "true", [STRATEGY]: "restart" } },
   ];
-  for (const written of correct) assert.deepEqual(read(written).mistakes, []);
+  for (const manifest of correct) assert.deepEqual(read(manifest).mistakes, []);
 });
 
-Deno.test("what is inert under Reloader follows nothing, and gets one warning with its fix", () => {
-  const cases: [Written, RegExp][] = [
+Deno.test("an annotation that Reloader ignores follows nothing, and gets one warning with its fix", () => {
+  const cases: [Manifest, RegExp][] = [
     [{ own: { "config.reloader.stakater.com/reload": "a" } }, /write configmap\.reloader/],
     [{ template: { "reloader.stakater.com/enabled": "true" } }, /write reloader\.stakater\.com\/auto/],
     [{ own: { [AUTO]: "yes" }, template: { [AUTO]: "yes" } }, /no boolean/],
@@ -65,9 +65,9 @@ Deno.test("what is inert under Reloader follows nothing, and gets one warning wi
     [{ own: { [AUTO]: "false" }, template: { [AUTO]: "true" } }, /is hidden by/],
     [{ kind: "CronJob", jobTemplate: { [AUTO]: "true" } }, /not read on a job template/],
   ];
-  for (const [written, fix] of cases) {
-    assertOneMistake(written, fix);
-    assert.equal(read(written).followRules, undefined);
+  for (const [manifest, fix] of cases) {
+    assertOneMistake(manifest, fix);
+    assert.equal(read(manifest).followRules, undefined);
   }
 });
 

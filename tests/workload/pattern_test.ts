@@ -37,7 +37,7 @@ Deno.test("an unusable item says why, and matches nothing", () => {
   }
 });
 
-Deno.test("no pattern that fits a name is turned away, and each matches what a grouped RegExp does", () => {
+Deno.test("no pattern that fits a name is refused, and each matches what a grouped RegExp does", () => {
   const atom = fc.constantFrom("a", "b", "-", ".", "_?", "X*", ".*", "a+", "[ab]", "(a|b)", "b{2}", "_{0}");
   const side = fc.array(atom, { minLength: 1, maxLength: 4 }).map((atoms) => atoms.join(""));
   const pattern = fc.array(side, { minLength: 1, maxLength: 3 }).map((sides) => sides.join("|"));

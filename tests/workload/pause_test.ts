@@ -20,7 +20,7 @@ Deno.test("a pause ends one period after paused-at", () => {
   assert.equal(resumeAt(pauseOf(PAUSED)), Date.parse("2026-01-01T12:05:00Z"));
 });
 
-Deno.test("a pause whose period or time cannot be read is ours, and overdue", () => {
+Deno.test("a pause whose period or time cannot be read is reroll's, and overdue", () => {
   for (const annotations of [{ [PAUSED_AT]: NOON }, { ...PAUSED, [PERIOD]: "5" }, { ...PAUSED, [PAUSED_AT]: "soon" }]) {
     const pause = pauseOf(annotations);
     assert.ok(pause?.ours && resumeAt(pause)! < Date.parse(NOON), JSON.stringify(annotations));
@@ -37,6 +37,6 @@ Deno.test("a pause that someone else wrote, or also declares, is theirs despite 
   assert.equal(pauseOf(PAUSED, true, [WROTE_BOTH, WROTE_PAUSED])?.ours, false);
 });
 
-Deno.test("paused-at is due to go as soon as the Deployment was resumed by hand", () => {
+Deno.test("paused-at is to be removed as soon as the Deployment was resumed by hand", () => {
   assert.equal(resumeAt(pauseOf(PAUSED, false)), 0);
 });

@@ -45,7 +45,7 @@ Deno.test("a name that no source can have is no reference", () => {
   assert.deepEqual(named({ volumes, containers: [mounting("v")] }), []);
 });
 
-Deno.test("the target is the first container to mount it, else to read it, and the very first for an init container", () => {
+Deno.test("the marker goes to the first container that mounts the source, else reads it, else to the first", () => {
   const volumes = [{ name: "v", configMap: { name: "a" } }, { name: "w", configMap: { name: "a" } }];
   const target = (containers: object[], initContainers: object[] = []) =>
     readReferences({ volumes, containers, initContainers })[0]?.container;

@@ -1,6 +1,6 @@
 /** Checks that the API server serves the APIs, and grants the rights, that a controller's settings need. */
 
-import { tolerating } from "../../api/errors.ts";
+import { ignoringFailures } from "../../api/errors.ts";
 import { POD_STATUSES, resourceName } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
 import { listAt, textAt } from "../../base/json.ts";
@@ -14,7 +14,7 @@ import { type Right, rightsFor } from "./rights.ts";
 /** Whether the API server's discovery document lists the resource. */
 export async function isServed(session: Session, resource: Resource): Promise<boolean> {
   const request = session.api.request({ method: "GET", resource: { ...resource, plural: "" } });
-  const served = listAt(await tolerating(request, "not-found", "server"), "resources");
+  const served = listAt(await ignoringFailures(request, "not-found", "server"), "resources");
   return served.some((entry) => textAt(entry, "name") === resource.plural);
 }
 

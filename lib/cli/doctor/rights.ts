@@ -11,7 +11,7 @@ import {
   SOURCE_RESOURCES,
 } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
-import { dataKindsInForce } from "../../cache/scope.ts";
+import { watchedDataKinds } from "../../cache/scope.ts";
 import { META_INFO } from "../../options/published.ts";
 import type { Settings } from "../../options/settings.ts";
 import { type Kind, KINDS } from "../../workload/kinds.ts";
@@ -41,7 +41,7 @@ function right(
 }
 
 function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts: boolean): Generator<Right> {
-  for (const kind of dataKindsInForce(settings)) {
+  for (const kind of watchedDataKinds(settings)) {
     yield right("list watch", SOURCE_RESOURCES[kind], true, `changes to ${kind}s roll late or never`);
   }
   if (settings.csi) {

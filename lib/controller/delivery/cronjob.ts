@@ -2,7 +2,7 @@
 
 import { mayHaveApplied } from "../../api/errors.ts";
 import { runCronJob, runName } from "../../patch/cronjob.ts";
-import { commit } from "../../record/roll.ts";
+import { commitRoll } from "../../record/roll.ts";
 import { AGAIN_LATER, DONE } from "../steps/step.ts";
 import type { Deliver } from "./delivery.ts";
 
@@ -26,6 +26,6 @@ export const byNewRun: Deliver = async ({ step, workload, due, now, mark, planRo
   tracker.attempts.delete(state);
   // If another leader created the Job, it has also reported the roll. Then only update the state.
   if (startedHere) confirm(roll);
-  else commit(state, roll, tracker);
+  else commitRoll(state, roll, tracker);
   return DONE;
 };

@@ -2,7 +2,7 @@
 
 import { failedWith } from "../../api/errors.ts";
 import { evict, nextToEvict, ownedPods, planEviction, type Pod } from "../../patch/evict.ts";
-import { commit, finishEviction } from "../../record/roll.ts";
+import { commitRoll, finishEviction } from "../../record/roll.ts";
 import { referenceOf } from "../../workload/workload.ts";
 import { AGAIN_LATER, AGAIN_SOON, DONE, type Step, type StepResult } from "../steps/step.ts";
 import type { Deliver } from "./delivery.ts";
@@ -17,7 +17,7 @@ export const byEviction: Deliver = async ({ step, workload, planRoll, confirm })
   }
   // A custom resource that should have pods, but owns none that reroll can find. A retry would not help, so drop the
   // pending changes and warn instead of reporting a roll.
-  commit(step.state, roll, step.tracker);
+  commitRoll(step.state, roll, step.tracker);
   const message =
     "reroll found no pod that this workload owns, so it evicted none. Use another reroll.dev/reload-strategy.";
   step.report({ type: "warning", object: referenceOf(workload), reason: "StalePods", message });

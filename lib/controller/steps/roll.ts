@@ -3,7 +3,7 @@
 import { messageOf } from "../../base/text.ts";
 import { type DeliveryName, deliveryOf } from "../../decide/delivery.ts";
 import { mark } from "../../patch/markers.ts";
-import { commit, planRoll } from "../../record/roll.ts";
+import { commitRoll, planRoll } from "../../record/roll.ts";
 import { changesOf } from "../../record/sources.ts";
 import { referenceOf } from "../../workload/workload.ts";
 import { byNewRun } from "../delivery/cronjob.ts";
@@ -59,7 +59,7 @@ export async function roll(step: Step): Promise<StepResult> {
       confirm(roll, uid) {
         if (confirmed) return;
         confirmed = true;
-        commit(state, roll, tracker);
+        commitRoll(state, roll, tracker);
         report({
           type: tracker.settings.dryRun ? "wouldRoll" : "rolled",
           ...reportFields(uid),

@@ -1,6 +1,6 @@
 /** The requests that all actions share: guarded writes, and reads whose replies go into the cache. */
 
-import { failedWith, mayHaveApplied, tolerating } from "../../api/errors.ts";
+import { failedWith, ignoringFailures, mayHaveApplied } from "../../api/errors.ts";
 import type { Api, ApiRequest, KubeObject } from "../../api/types.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { WaitReason } from "../../decide/plan.ts";
@@ -65,7 +65,7 @@ export class Step implements StepParts {
 
   /** Reads the workload from the API server. If it is gone, removes it from the cache and returns undefined. */
   async get(workload: Workload): Promise<KubeObject | undefined> {
-    const live = await tolerating(this.api.request({ ...addressOf(workload), method: "GET" }), "not-found");
+    const live = await ignoringFailures(this.api.request({ ...addressOf(workload), method: "GET" }), "not-found");
     if (!live) this.tracker.cacheOf(workload)?.forget(workload);
     return live;
   }

@@ -7,7 +7,7 @@
  * - If only the entry's `from` is ahead, it is accepted if the server has reached it, and dropped otherwise.
  */
 
-import { tolerating } from "../../api/errors.ts";
+import { ignoringFailures } from "../../api/errors.ts";
 import { isNewer, oldest, type Version } from "../../api/resource_version.ts";
 import { dataResourceOf } from "../../api/resources.ts";
 import type { Api, ApiRequest } from "../../api/types.ts";
@@ -33,7 +33,7 @@ async function liveVersion(
   const resource = dataResourceOf(kind);
   const object = isClass || of === "collection"
     ? undefined
-    : await tolerating(read({ resource, namespace, name }), "not-found");
+    : await ignoringFailures(read({ resource, namespace, name }), "not-found");
   return (object ?? await read({ resource, namespace, query: { limit: "1" } })).metadata.resourceVersion;
 }
 

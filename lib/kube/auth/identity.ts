@@ -15,7 +15,7 @@ export interface IdentitySource {
   /** The cached identity, which is read again once it is too old. Concurrent callers share one read. */
   current(): Promise<Identity>;
   /** Makes the next `current` read the identity again, unless `failed` has already been replaced. */
-  distrust(failed: Identity): void;
+  invalidate(failed: Identity): void;
 }
 
 /** Everything that is needed to reach one API server and authenticate to it. */
@@ -62,7 +62,7 @@ export async function renewing(clock: Clock, read: () => Promise<Reading>): Prom
       if (identity && clock.monotonic() < rereadAt) return Promise.resolve(identity);
       return reading ??= renew().finally(() => reading = undefined);
     },
-    distrust(failed) {
+    invalidate(failed) {
       if (failed === identity) rereadAt = -Infinity;
     },
   };
