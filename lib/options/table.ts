@@ -63,8 +63,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.boolean,
     default: false,
-    help:
-      "Treat every workload as if it had the `auto` annotation, unless it opts out. Never applies to Jobs and CronJobs.",
+    help: "Treat every workload as annotated with `auto`, unless it opts out. Never applies to Jobs and CronJobs.",
     published: { v1: "autoReloadAll", v2: "autoReloadAll" },
   },
   reloadOnCreate: {
@@ -205,8 +204,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: scalars.oneOf(["env-vars", "annotations", "evict"]),
     default: "env-vars",
-    help:
-      "Roll by setting an environment variable or an annotation in the pod template, or by evicting pods one at a time.",
+    help: "Roll by setting a variable or an annotation in the pod template, or by evicting pods one at a time.",
     annotation: "ignored",
     live: true,
     published: { v1: "reloadStrategy", v2: "reloadStrategy" },
