@@ -285,7 +285,7 @@ export class Assessor {
     if (found) return found;
     if (rollout.state === "failed") return workloadStatus("failed", null, "the rollout has failed or timed out");
     const { pause } = state.workload;
-    if (pause?.ours) {
+    if (pause?.pausedByReroll) {
       return workloadStatus(
         "rolling",
         null,

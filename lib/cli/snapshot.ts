@@ -10,7 +10,7 @@ import { SOURCE_KINDS, type SourceRef } from "../source/source.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import type { Emit, Target, Watcher } from "../watch/events.ts";
 import { createWatcher, healthAfter } from "../watch/list_watch.ts";
-import { kindsInForce } from "../workload/kinds.ts";
+import { enabledKinds } from "../workload/kinds.ts";
 import { findSourceMistakes } from "../workload/mistakes.ts";
 import { type Installation, whyExcluded } from "./installation.ts";
 import { CommandError } from "./output.ts";
@@ -124,7 +124,7 @@ export class Snapshot implements Disposable {
   #affectsWorkloads(target: Target, namespace?: string, plurals?: readonly string[]): boolean {
     const { settings } = this.tracker;
     if (target.resource === NAMESPACES) return settings.namespaceSelector !== "";
-    const wanted = plurals ?? kindsInForce(settings).map(({ resource }) => resource.plural);
+    const wanted = plurals ?? enabledKinds(settings).map(({ resource }) => resource.plural);
     return wanted.includes(target.resource.plural) &&
       (!namespace || !target.namespace || target.namespace === namespace);
   }

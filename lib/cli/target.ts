@@ -5,7 +5,7 @@ import type { Resource } from "../api/types.ts";
 import { nearest, quote } from "../base/text.ts";
 import type { Settings } from "../options/settings.ts";
 import { SOURCE_KINDS, type SourceKind } from "../source/source.ts";
-import { type Kind, KINDS, kindsInForce } from "../workload/kinds.ts";
+import { enabledKinds, type Kind, KINDS } from "../workload/kinds.ts";
 import { CommandError } from "./output.ts";
 
 /** A workload or source that the user named on the command line. */
@@ -26,7 +26,7 @@ const SHORT_NAMES: Readonly<Record<string, string>> = {
 
 /** Every kind of workload, including those that the settings turn off, so that a command can say that one is off. */
 export function everyKind(settings: Settings): Kind[] {
-  return [...new Set([...kindsInForce(settings), ...Object.values(KINDS)])];
+  return [...new Set([...enabledKinds(settings), ...Object.values(KINDS)])];
 }
 
 function spellings({ group, version, plural }: Resource): string[] {

@@ -17,7 +17,7 @@ import {
 } from "../record/state.ts";
 import { MAX_REMEMBERED_KEYS } from "../source/history.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
-import { MAX_MOUNTS_TOLD_APART } from "../workload/references.ts";
+import { MAX_SUBPATH_MOUNTS } from "../workload/references.ts";
 import { RECORD_ANNOTATION } from "../workload/workload.ts";
 
 /** What the controller knows of a workload, beyond its `WorkloadState`, that may call for an Event. */
@@ -102,11 +102,11 @@ export function* warningsOf(
 export function* exceededLimits(state: WorkloadState, view: ClusterView): Generator<string> {
   const { workload, sources, outgoing } = state;
   const { namespace, template, progress } = workload;
-  const overMounted = template.references.some((reference) =>
-    reference.overMounted && sources.has(sourceId({ ...reference, namespace }, namespace))
+  const tooManyMounts = template.references.some((reference) =>
+    reference.tooManyMounts && sources.has(sourceId({ ...reference, namespace }, namespace))
   );
-  if (overMounted && view.policyOf(workload).compare === "consumed") {
-    yield `A volume has more than ${MAX_MOUNTS_TOLD_APART} mounts, ` +
+  if (tooManyMounts && view.policyOf(workload).compare === "consumed") {
+    yield `A volume has more than ${MAX_SUBPATH_MOUNTS} mounts, ` +
       "so a change to any of its keys rolls the workload, even a key that is not mounted";
   }
   if (isPendingFromHistoryOverflow(state, view)) {

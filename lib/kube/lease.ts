@@ -35,7 +35,7 @@ export interface ElectionOptions {
 
 /** Tries to acquire or renew the Lease until the signal aborts. Then releases it, if `releaseOnCancel` is set. */
 export function runElection(options: ElectionOptions, signal: AbortSignal): Promise<void> {
-  return new Candidate(options).run(signal);
+  return new LeaderElector(options).run(signal);
 }
 
 type Lease = AsJson<V1Lease>;
@@ -43,7 +43,7 @@ type LeaseSpec = AsJson<V1LeaseSpec>;
 type Limits = Pick<ApiRequest, "signal" | "timeoutMs">;
 
 /** This replica's part in the election. */
-class Candidate {
+class LeaderElector {
   readonly #options: ElectionOptions;
   /**
    * The Lease as last read or written, and the local monotonic time at which its spec was seen to change. Expiry is

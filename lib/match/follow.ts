@@ -9,7 +9,7 @@ import {
   type SourceKind,
   type SourceRef,
 } from "../source/source.ts";
-import { keysOf, WAVE_EXTRAS } from "../workload/follow_rules.ts";
+import { annotationKeysOf, WAVE_EXTRAS } from "../workload/follow_rules.ts";
 import { matchesPattern } from "../workload/pattern.ts";
 import type { Reference } from "../workload/references.ts";
 import type { Workload } from "../workload/workload.ts";
@@ -34,7 +34,7 @@ export interface Follow {
 export type MatchResult = Follow | { readonly follows: false; readonly reason: string };
 
 /** A source that a workload may follow, with what `matchSource` needs to know about it. */
-export interface Candidate extends SourceRef {
+export interface CandidateSource extends SourceRef {
   /** Undefined if the source is absent or unknown. */
   readonly sourceAnnotations: SourceAnnotations | undefined;
   /** True if the workload has an entry for the source. An absent source then counts as still having `match`. */
@@ -72,7 +72,7 @@ function canRoll({ template, argo }: Workload): boolean {
 /** Applies Stakater Reloader's rules in Reloader's order. The first rule that applies decides. */
 export function matchSource(
   workload: Workload,
-  source: Candidate,
+  source: CandidateSource,
   policy: Policy,
   names: AnnotationNames,
 ): MatchResult {
@@ -88,7 +88,7 @@ export function matchSource(
   if (isCrossNamespace && !(isExtra && sourceAnnotations?.allowedNamespaces.includes(workload.namespace))) {
     return no(`a source in another namespace must list this one in ${ALLOW_NAMESPACES_ANNOTATION}`);
   }
-  const keys = keysOf(kind, names);
+  const keys = annotationKeysOf(kind, names);
   if (sourceAnnotations?.ignore) return no(`the source has ${names.ignoreAnnotation}`);
   if (includes(kindRules.excludes, name)) return no(`excluded by ${keys.exclude}`);
 

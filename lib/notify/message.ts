@@ -16,6 +16,6 @@ export function plainText(body: string): Payload {
 /**
  * A failure to send. The message is logged, so it never holds any part of a URL: even the host name can be a secret.
  */
-export class DeliveryError extends Error {
-  override readonly name = "DeliveryError";
+export class SendError extends Error {
+  override readonly name = "SendError";
 }

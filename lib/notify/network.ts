@@ -2,7 +2,7 @@
 
 import { X509Certificate } from "node:crypto";
 import { bypassesProxy, endpointOf, listsExactly } from "./host_list.ts";
-import { DeliveryError } from "./message.ts";
+import { SendError } from "./message.ts";
 
 /** The network keys of the live configuration, not yet validated. A missing key counts as empty. */
 export interface NetworkConfig {
@@ -67,11 +67,11 @@ export function updateNetwork(previous: Network, config: NetworkConfig): { netwo
 
 /**
  * Chooses the route to `address`. If `proxyOverride` is set, it is used regardless of the proxies and `noProxy` in
- * `network`. Throws a `DeliveryError` for an invalid URL.
+ * `network`. Throws a `SendError` for an invalid URL.
  */
 export function routeTo(network: Network, address: string, proxyOverride: string): Route {
   const hop = (url: URL | undefined, problem: string): Hop => {
-    if (!url) throw new DeliveryError(problem);
+    if (!url) throw new SendError(problem);
     return { url, verify: !listsExactly(network.dangerousSkipTLSVerify, endpointOf(url)) };
   };
   const receiver = hop(urlOf(address, /^https?:$/), "the receiver's address is not an http:// or https:// URL");

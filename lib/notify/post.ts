@@ -9,7 +9,7 @@ import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
 import { endpointOf, familyOf } from "./host_list.ts";
-import { DeliveryError, type Payload } from "./message.ts";
+import { type Payload, SendError } from "./message.ts";
 import type { Hop, Route } from "./network.ts";
 import { type Login, socksConnect } from "./socks.ts";
 
@@ -18,7 +18,7 @@ export interface Reply {
   readonly retryAfter: string | undefined;
 }
 
-/** Does not follow redirects or read the response's body. Rejects only with a `DeliveryError`. */
+/** Does not follow redirects or read the response's body. Rejects only with a `SendError`. */
 export async function post(route: Route, payload: Payload, userAgent: string, signal: AbortSignal): Promise<Reply> {
   const connection = new Connection(route.caCerts, signal);
   try {
@@ -43,8 +43,8 @@ export async function post(route: Route, payload: Payload, userAgent: string, si
     response.on("error", ignore);
     return { status: response.statusCode ?? 0, retryAfter: response.headers["retry-after"] };
   } catch (error) {
-    if (error instanceof DeliveryError) throw error;
-    throw new DeliveryError(signal.aborted ? "no reply in time" : `connection failed (${codeOf(error)})`);
+    if (error instanceof SendError) throw error;
+    throw new SendError(signal.aborted ? "no reply in time" : `connection failed (${codeOf(error)})`);
   } finally {
     connection.close();
   }
@@ -53,7 +53,7 @@ export async function post(route: Route, payload: Payload, userAgent: string, si
 /** OpenSSL's error codes for an untrusted issuer. A handshake with other root certificates may still succeed. */
 const UNKNOWN_ISSUER = /UNABLE_TO_(VERIFY|GET)|SELF_SIGNED|CERT_UNTRUSTED|CERT_SIGNATURE/;
 
-class UntrustedError extends DeliveryError {}
+class UntrustedError extends SendError {}
 
 /** Opens the sockets that one request needs, through a proxy if there is one, and closes them all afterwards. */
 class Connection {
@@ -103,7 +103,7 @@ class Connection {
       headers: { "Host": authority, ...basicAuth("Proxy-Authorization", proxy.url) },
     });
     const [{ statusCode = 0 }] = await once(request.end(), "connect", { signal: this.signal }) as [IncomingMessage];
-    if (statusCode < 200 || statusCode > 299) throw new DeliveryError(`the proxy answered HTTP ${statusCode}`);
+    if (statusCode < 200 || statusCode > 299) throw new SendError(`the proxy answered HTTP ${statusCode}`);
     return socket;
   }
 

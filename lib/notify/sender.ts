@@ -58,7 +58,7 @@ export class Sender {
       capacity: CAPACITY,
       concurrency: options.concurrency,
       clock: options.clock,
-      send: (message, signal) => this.#deliver(message, signal),
+      send: (message, signal) => this.#sendWithRetries(message, signal),
       onDrop: (message) => this.#drop(message, "the queue is full, or reroll is stopping"),
     });
   }
@@ -71,7 +71,7 @@ export class Sender {
     return this.#outbox.flush(FLUSH_TIMEOUT_MS);
   }
 
-  async #deliver(message: QueuedMessage, signal: AbortSignal): Promise<void> {
+  async #sendWithRetries(message: QueuedMessage, signal: AbortSignal): Promise<void> {
     const { kind, maxAttempts, clock, log, metrics } = this.#options;
     if (this.#retryNotBefore > clock.monotonic()) await sleep(clock, this.#retryNotBefore - clock.monotonic(), signal);
     if (signal.aborted) return this.#drop(message, "reroll is stopping");
@@ -88,7 +88,11 @@ export class Sender {
 
     // Back off in case the receiver is down. Then requeue the message at the back, so that a message that the receiver
     // always rejects does not block the others.
-    log.warning("Delivery failed; trying again", { what: kind, ...message.logFields, error: failure.error });
+    log.warning("Could not send a notification; trying again", {
+      what: kind,
+      ...message.logFields,
+      error: failure.error,
+    });
     await sleep(clock, exponentialBackoffMs(FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS, ++this.#failuresInARow), signal);
     if (signal.aborted) this.#drop(message, failure.error);
     else this.#outbox.add(message.logFields.namespace, message);
@@ -125,11 +129,11 @@ export class Sender {
   #drop({ logFields }: QueuedMessage, error: string): void {
     const { kind, log, metrics } = this.#options;
     metrics.dropped(kind);
-    log.error("Delivery given up", { what: kind, ...logFields, error });
+    log.error("Gave up sending a notification", { what: kind, ...logFields, error });
   }
 }
 
-/** Retry-After holds a number of seconds or an HTTP date. */
+/** How long a Retry-After header, which holds seconds or an HTTP date, asks reroll to wait. Zero if it is invalid. */
 function retryAfterMs(header: string | undefined, now: number): number {
   if (!header) return 0;
   const delayMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - now;

@@ -88,6 +88,8 @@ export function restartRequest(workload: Workload, restartAt: string, record: st
  * removed.
  */
 export function resumeRequest(workload: Workload, names: AnnotationNames): ApiRequest {
-  const unpause: Operation[] = workload.pause?.ours ? [{ op: "add", path: ["spec", "paused"], value: false }] : [];
+  const unpause: Operation[] = workload.pause?.pausedByReroll
+    ? [{ op: "add", path: ["spec", "paused"], value: false }]
+    : [];
   return guarded(workload, [[names.pausedAtAnnotation, undefined]], unpause);
 }

@@ -8,7 +8,7 @@ import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 
 /** The replica that takes part in the election. Its methods are called as the state of the Lease changes. */
-export interface Contender {
+export interface ElectionCallbacks {
   lead(): void;
   standBy(): void;
   otherLeaderRenewed(): void;
@@ -27,11 +27,11 @@ interface Parts {
  */
 export async function campaign(
   { flags, api, clock, log }: Parts,
-  contender: Contender,
+  callbacks: ElectionCallbacks,
   signal: AbortSignal,
 ): Promise<void> {
   // A dry run writes nothing, so it must not take the Lease away from a controller that does.
-  if (!flags.enableHa || flags.dryRun) return contender.lead();
+  if (!flags.enableHa || flags.dryRun) return callbacks.lead();
   const lease = { namespace: flags.leaseNamespace || flags.podNamespace, name: flags.leaseName };
   let lastError: string | undefined;
   await runElection({
@@ -43,13 +43,13 @@ export async function campaign(
     onLeading() {
       lastError = undefined;
       log.info("Leading", lease);
-      contender.lead();
+      callbacks.lead();
     },
     onStandby() {
       log.info("Standing by", lease);
-      contender.standBy();
+      callbacks.standBy();
     },
-    onOtherLeaderRenewed: () => contender.otherLeaderRenewed(),
+    onOtherLeaderRenewed: () => callbacks.otherLeaderRenewed(),
     onError(thrown) {
       const error = messageOf(thrown);
       if (error !== lastError) log.warning("Could not read or write the Lease", { ...lease, error });

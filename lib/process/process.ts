@@ -12,7 +12,7 @@ import type { Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
 import { createReporter, type Reporter } from "../report/reporter.ts";
 import type { Watcher } from "../watch/events.ts";
-import { campaign, type Contender } from "./election.ts";
+import { campaign, type ElectionCallbacks } from "./election.ts";
 import { followLiveConfig, type LiveConfig } from "./live_config.ts";
 import { MetaInfoKeeper } from "./meta_info_keeper.ts";
 import { WebhookMode } from "./webhook_mode.ts";
@@ -33,7 +33,7 @@ export interface ProcessParts {
   readonly userAgent: string;
 }
 
-export class Process implements Contender {
+export class Process implements ElectionCallbacks {
   readonly role: Role;
   readonly #parts: ProcessParts;
   readonly #notifier: Notifier;

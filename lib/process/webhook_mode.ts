@@ -13,7 +13,7 @@ import { META_INFO } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import { sourceId } from "../source/id.ts";
 import { publishable, type SourceRef } from "../source/source.ts";
-import { kindsInForce } from "../workload/kinds.ts";
+import { enabledKinds } from "../workload/kinds.ts";
 
 export class WebhookMode implements Role {
   readonly #cluster: Cluster;
@@ -35,7 +35,7 @@ export class WebhookMode implements Role {
     this.#send = send;
     this.#report = parts.report;
     // The v1 format sends every change whether or not a workload follows the source, so it watches no workloads.
-    this.#cluster = new Cluster(parts, settings.webhookFormat === "v2" ? kindsInForce(settings) : [], {
+    this.#cluster = new Cluster(parts, settings.webhookFormat === "v2" ? enabledKinds(settings) : [], {
       sourceUpdated: (update) => this.#onSourceUpdate(update),
       workloadSeen: ignore,
       workloadGone: ignore,

@@ -111,8 +111,8 @@ function reasonsToRoll({ cached: { source }, follow, settings }: EntryContext) {
     onCreate,
     onDelete,
     changed: lastChange(source?.history, counts),
-    created: onCreate ? source?.history?.appeared : undefined,
-    deleted: onDelete ? source?.history?.vanished : undefined,
+    created: onCreate ? source?.history?.lastCreated : undefined,
+    deleted: onDelete ? source?.history?.lastDeleted : undefined,
   };
 }
 
@@ -149,7 +149,7 @@ function whatHappened(
   }
   if (entry.digest === undefined) {
     // The source had never existed. Its first data is adopted, unless creation is a reason to roll.
-    const changedSinceAppearing = (reasons.changed?.sequence ?? 0) > (source?.history?.appeared?.sequence ?? 0);
+    const changedSinceAppearing = (reasons.changed?.sequence ?? 0) > (source?.history?.lastCreated?.sequence ?? 0);
     return reasons.onCreate ? "created" : since(reasons.changed) && changedSinceAppearing ? "changed" : undefined;
   }
   if (since(reasons.changed) || !holdsSameData(entry, current)) return "changed";
@@ -168,7 +168,7 @@ function markStale(
   const { source } = cached;
   const present = presentSource(cached) !== undefined;
   // A rollout while the source was absent delivered nothing, so its re-creation counts as the latest change.
-  const returned = present ? source?.history?.appeared : undefined;
+  const returned = present ? source?.history?.lastCreated : undefined;
   const seen = [reasons.changed, reasons.created, reasons.deleted, returned].reduce(later);
   const version = source?.dataVersion ?? cached.feedVersion;
   const found = {
@@ -238,9 +238,9 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
 export function adopt(baseline: Version, context: EntryContext): SourceEntry {
   const after = (point: ChangePoint | undefined) => point !== undefined && isNewer(point.latest, baseline);
   const { source, feedVersion } = context.cached;
-  const { appeared, vanished } = source?.history ?? {};
+  const { lastCreated, lastDeleted } = source?.history ?? {};
   const version = oldest(baseline, feedVersion);
-  const wasAbsent = after(appeared) && !(after(vanished) && !source?.deleted);
+  const wasAbsent = after(lastCreated) && !(after(lastDeleted) && !source?.deleted);
   if (wasAbsent) return assess({ version, absent: true, provisional: true }, context);
 
   const reasons = reasonsToRoll(context);
@@ -249,7 +249,7 @@ export function adopt(baseline: Version, context: EntryContext): SourceEntry {
     return markStale({ ...digestsOf(source, context.follow), version, provisional: true }, missed, reasons, context);
   }
   // If the source was deleted after the baseline, the pods started with its last data, so keep that digest.
-  const lastData = source && after(vanished) ? { ...digestsOf(source, context.follow), version } : undefined;
+  const lastData = source && after(lastDeleted) ? { ...digestsOf(source, context.follow), version } : undefined;
   const feedIsBehind = isNewer(baseline, feedVersion) && !isNewer(baseline, context.workloadVersion);
   return { ...upToDate(lastData, context), from: feedIsBehind ? baseline : undefined, provisional: true };
 }

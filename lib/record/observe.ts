@@ -4,7 +4,7 @@ import { isNewer, type Version } from "../api/resource_version.ts";
 import { sourceRef } from "../source/id.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
 import { fingerprint } from "../workload/template.ts";
-import { baselineOf, carries, type ReadOrigin, type Workload } from "../workload/workload.ts";
+import { baselineOf, hasMarker, type ReadOrigin, type Workload } from "../workload/workload.ts";
 import { decodeRecord, type LastRoll, type WorkloadRecord } from "./format.ts";
 import { changesOf, markDelivered, syncSources } from "./sources.ts";
 import { type ClusterView, type ExternalChange, recordText, type WorkloadState } from "./state.ts";
@@ -165,7 +165,7 @@ function mergeStoredRoll(
   view: ClusterView,
 ): void {
   const isLater = (roll?.at ?? 0) > (state.roll?.at ?? 0);
-  const isInPlace = roll?.written !== undefined && carries(state.workload, roll.written.marker);
+  const isInPlace = roll?.written !== undefined && hasMarker(state.workload, roll.written.marker);
   if (
     roll && isInPlace && roll.written?.marker !== state.roll?.written?.marker &&
     (isLater || !state.roll?.written)
@@ -199,7 +199,7 @@ function deliverByOtherRollout(state: WorkloadState, origin: ReadOrigin, view: C
 function trackOutgoing(state: WorkloadState, previous: Workload): void {
   const { sources, workload: { template } } = state;
   const survivors = state.outgoing?.get(fingerprint(template));
-  const isRoll = !survivors && template.markers.some(({ hash }) => !carries(previous, hash));
+  const isRoll = !survivors && template.markers.some(({ hash }) => !hasMarker(previous, hash));
   // A new marker means that this is a roll. Remember nothing: reverting a roll is reported, and never rolls again.
   if (isRoll) return state.outgoing = undefined;
   const outgoing = state.outgoing ??= new Map();
@@ -213,7 +213,7 @@ function trackOutgoing(state: WorkloadState, previous: Workload): void {
  */
 function detectRevert(state: WorkloadState): ExternalChange[] {
   const { roll, workload, rolling } = state;
-  if (!roll?.written || carries(workload, roll.written.marker)) return [];
+  if (!roll?.written || hasMarker(workload, roll.written.marker)) return [];
   state.roll = { ...roll, written: undefined };
   state.rolling = false;
   if (!rolling || workload.template.digest !== roll.written.template) return [];

@@ -79,7 +79,7 @@ export class EventRecorder {
       capacity: CAPACITY,
       concurrency: CONCURRENCY,
       clock: options.clock,
-      send: (series, signal) => this.#deliver(series, signal),
+      send: (series, signal) => this.#sendWithRetries(series, signal),
       onDrop: (series) => this.#drop(series),
     });
   }
@@ -112,7 +112,7 @@ export class EventRecorder {
     return state;
   }
 
-  async #deliver(series: EventSeries, signal: AbortSignal): Promise<void> {
+  async #sendWithRetries(series: EventSeries, signal: AbortSignal): Promise<void> {
     const { clock, log, metrics, report } = this.#options;
     const { object, reason } = series.input;
     let failures = 0;

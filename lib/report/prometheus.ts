@@ -1,7 +1,7 @@
 /** Counters, gauges and histograms in Prometheus's text format. prom-client would cost 7 MB of resident memory. */
 
 /** Always give the labels of one metric in the same order. Another order would be counted as another series. */
-export type Labels = Readonly<Record<string, string>>;
+export type MetricLabels = Readonly<Record<string, string>>;
 
 /** One metric with all its series, as lines of the text format. */
 export interface Family {
@@ -13,7 +13,7 @@ export function sampled(
   type: "counter" | "gauge",
   name: string,
   help: string,
-  samples: number | readonly (readonly [Labels, number])[],
+  samples: number | readonly (readonly [MetricLabels, number])[],
 ): Family {
   const rows = typeof samples === "number" ? [[{}, samples] as const] : samples;
   return {
@@ -24,7 +24,7 @@ export function sampled(
   };
 }
 
-export class Counter<L extends Labels = Record<string, never>> implements Family {
+export class Counter<L extends MetricLabels = Record<string, never>> implements Family {
   readonly #counts = new Map<string, number>();
 
   /**
@@ -52,7 +52,7 @@ interface Distribution {
   sumSeconds: number;
 }
 
-export class Histogram<L extends Labels = Record<string, never>> implements Family {
+export class Histogram<L extends MetricLabels = Record<string, never>> implements Family {
   readonly #distributions = new Map<string, Distribution>();
 
   constructor(
@@ -101,7 +101,7 @@ export function exposition(families: readonly Family[]): string {
   return families.flatMap((family) => [...family.lines()]).join("\n") + "\n";
 }
 
-function labelText(labels: Labels): string {
+function labelText(labels: MetricLabels): string {
   return Object.entries(labels)
     .map(([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`)
     .join(",");

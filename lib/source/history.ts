@@ -45,7 +45,7 @@ export function applyUpdate(
   feedVersion: Version,
 ): Source {
   const point = changePointOf(previous?.version ?? feedVersion, next.version, arrival);
-  if (!previous) return { ...next, history: { ...NO_HISTORY, appeared: point } };
+  if (!previous) return { ...next, history: { ...NO_HISTORY, lastCreated: point } };
 
   const wasRestored = isNewer(previous.version, next.version);
   const replaced = previous.deleted || previous.uid !== next.uid;
@@ -58,14 +58,14 @@ export function applyUpdate(
   if (!replaced) return { ...next, history };
   return {
     ...next,
-    history: { ...history, appeared: point, vanished: past && previous.deleted && past.vanished || point },
+    history: { ...history, lastCreated: point, lastDeleted: past && previous.deleted && past.lastDeleted || point },
   };
 }
 
 /** The source to cache once it is deleted. It keeps its digests, to be compared if it is re-created. */
 export function applyDelete(previous: Source, version: Version, arrival: Arrival): Source {
   const past = isNewer(previous.version, version) ? undefined : previous.history;
-  const history = { ...NO_HISTORY, ...past, vanished: changePointOf(previous.version, version, arrival) };
+  const history = { ...NO_HISTORY, ...past, lastDeleted: changePointOf(previous.version, version, arrival) };
   return { ...previous, version, dataVersion: version, dataSequence: arrival.sequence, deleted: true, history };
 }
 

@@ -55,10 +55,10 @@ export interface History {
   readonly keys: ReadonlyMap<string, ChangePoint>;
   /** Counts as a change of every key. Set once too many keys have changed to remember each by name. */
   readonly anyKey?: ChangePoint | undefined;
-  /** The latest creation. */
-  readonly appeared?: ChangePoint;
-  /** The latest deletion. */
-  readonly vanished?: ChangePoint;
+  /** When the source was last created. */
+  readonly lastCreated?: ChangePoint;
+  /** When the source was last deleted. */
+  readonly lastDeleted?: ChangePoint;
 }
 
 /** A ConfigMap, Secret or SecretProviderClass, reduced to digests and the history of its changes. */

@@ -15,8 +15,8 @@ import { syncSource, syncSources } from "../record/sources.ts";
 import type { ClusterView, ExternalChange, WorkloadState } from "../record/state.ts";
 import { sourceId } from "../source/id.ts";
 import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
-import { KINDS, kindsInForce } from "../workload/kinds.ts";
-import { baselineOf, carries, type ReadOrigin, withTemplateOf, type Workload } from "../workload/workload.ts";
+import { enabledKinds, KINDS } from "../workload/kinds.ts";
+import { baselineOf, hasMarker, type ReadOrigin, withTemplateOf, type Workload } from "../workload/workload.ts";
 import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
 import { oncePerItem, type OnError, warnOnWorkload } from "./faults.ts";
@@ -64,7 +64,7 @@ export class Tracker implements ClusterView, ClusterListener {
     this.settings = parts.settings;
     this.#parts = parts;
     this.#listener = listener;
-    this.cluster = new Cluster(parts, kindsInForce(parts.settings), this);
+    this.cluster = new Cluster(parts, enabledKinds(parts.settings), this);
     this.#backlog = new Backlog<CachedWorkload>(
       parts.clock,
       (cached) => this.#recompute(cached),
@@ -136,7 +136,7 @@ export class Tracker implements ClusterView, ClusterListener {
    * workload is observed again, so that the roll is seen as reverted.
    */
   confirmAttempt(state: WorkloadState, attempt: Attempt): void {
-    if (carries(state.workload, attempt.marker)) return attempt.confirm();
+    if (hasMarker(state.workload, attempt.marker)) return attempt.confirm();
     const origin = { by: "read", startSequence: state.readSequence, since: FROM_NOW_ON } as const;
     this.#listener.stateChanged(state, observe(state, state.workload, origin, this, attempt.confirm));
   }
@@ -201,7 +201,7 @@ export class Tracker implements ClusterView, ClusterListener {
     const source = this.getSource(ref)?.source;
     if (!what || source?.sourceAnnotations.ignore) return false;
     if (what === "changed" || compare === "consumed" || wave) return true;
-    return what === "deleted" ? reloadOnDelete : reloadOnCreate || Boolean(source?.history?.vanished);
+    return what === "deleted" ? reloadOnDelete : reloadOnCreate || Boolean(source?.history?.lastDeleted);
   }
 
   workloadSeen(cached: CachedWorkload, origin: ReadOrigin): void {
@@ -253,7 +253,7 @@ export class Tracker implements ClusterView, ClusterListener {
   #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {
     const previous = state.workload;
     const next = this.#withTemplateOwner(workload);
-    const applied = this.attempts.get(state)?.findLast(({ marker }) => carries(next, marker));
+    const applied = this.attempts.get(state)?.findLast(({ marker }) => hasMarker(next, marker));
     // Once an attempt is applied or the generation has changed, the guards of every other attempt must fail.
     if (applied || (next.templateOwner ?? next).generation !== (previous.templateOwner ?? previous).generation) {
       this.attempts.delete(state);

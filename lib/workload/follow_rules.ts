@@ -58,7 +58,7 @@ export interface KeysOfKind {
   readonly exclude: string;
 }
 
-export function keysOf(kind: SourceKind, names: AnnotationNames): KeysOfKind {
+export function annotationKeysOf(kind: SourceKind, names: AnnotationNames): KeysOfKind {
   switch (kind) {
     case "ConfigMap":
       return {
@@ -86,7 +86,7 @@ export function keysOf(kind: SourceKind, names: AnnotationNames): KeysOfKind {
  * the pod template are not read for this kind.
  */
 export function followKeys(kind: SourceKind, names: AnnotationNames): string[] {
-  const { named, auto } = keysOf(kind, names);
+  const { named, auto } = annotationKeysOf(kind, names);
   return [named, auto, names.autoAnnotation, names.searchAnnotation];
 }
 
@@ -143,7 +143,7 @@ function readKindRules(
   settings: Settings,
   problems: string[],
 ): KindRules {
-  const keys = keysOf(source, settings);
+  const keys = annotationKeysOf(source, settings);
   const effective = followKeys(source, settings).some((key) => annotations.workload.has(key))
     ? annotations.workload
     : annotations.template;

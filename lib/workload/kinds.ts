@@ -77,7 +77,7 @@ function customKind({ group, version, plural, templatePath }: CustomKind): Kind 
  * The kinds that reroll watches under these settings. If a custom kind names the resource of an enabled built-in kind,
  * the built-in kind wins.
  */
-export function kindsInForce(settings: Settings): Kind[] {
+export function enabledKinds(settings: Settings): Kind[] {
   const builtIn = Object.values(KINDS).filter((kind) =>
     (kind.enabled?.(settings) ?? true) && !settings.ignoredWorkloadTypes.some((name) => name === kind.name)
   );

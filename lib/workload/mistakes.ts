@@ -8,7 +8,7 @@ import { ANNOTATION_PREFIX } from "../options/overrides.ts";
 import { FALSE_WORDS, TRUE_WORDS } from "../options/scalars.ts";
 import { type AnnotationNames, ROLLOUT_STRATEGY_ANNOTATION } from "../options/settings.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
-import { type Annotations, type AnnotationSets, followKeys, keysOf } from "./follow_rules.ts";
+import { annotationKeysOf, type Annotations, type AnnotationSets, followKeys } from "./follow_rules.ts";
 import type { Kind } from "./kinds.ts";
 import { misspelling } from "./misspelling.ts";
 import { MARKER_ANNOTATION } from "./template.ts";
@@ -27,7 +27,7 @@ const knownKeysCache = new WeakMap<AnnotationNames, KnownKeys>();
 
 function knownKeysOf(names: AnnotationNames): KnownKeys {
   return knownKeysCache.getOrInsertComputed(names, () => {
-    const keys = SOURCE_KINDS.map((kind) => keysOf(kind, names));
+    const keys = SOURCE_KINDS.map((kind) => annotationKeysOf(kind, names));
     const autos = [names.autoAnnotation, ...keys.map((key) => key.auto)];
     const lists = keys.map((key) => key.named);
     const excludes = keys.map((key) => key.exclude);

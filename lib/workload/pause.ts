@@ -15,7 +15,7 @@ export interface Pause {
   /** `paused-at` in Unix milliseconds. An unreadable time becomes 0, so that the pause is overdue. */
   readonly pausedAt: number | undefined;
   /** True if the Deployment is paused, and reroll or Reloader paused it. False if its owner did. */
-  readonly ours: boolean;
+  readonly pausedByReroll: boolean;
 }
 
 /**
@@ -37,7 +37,7 @@ export function readPause(object: KubeObject, names: AnnotationNames): Pause | u
   return {
     periodMs: period === undefined ? undefined : parseDuration(period),
     pausedAt: pausedAt === undefined ? undefined : Date.parse(pausedAt) || 0,
-    ours: pausedAt !== undefined && dig(object, "spec", "paused") === true &&
+    pausedByReroll: pausedAt !== undefined && dig(object, "spec", "paused") === true &&
       !isPausedByOwner(object, names.pausedAtAnnotation),
   };
 }
@@ -48,5 +48,5 @@ export function readPause(object: KubeObject, names: AnnotationNames): Pause | u
  */
 export function resumeAt(pause: Pause | undefined): number | undefined {
   if (pause?.pausedAt === undefined) return undefined;
-  return pause.ours && pause.periodMs !== undefined ? pause.pausedAt + pause.periodMs : 0;
+  return pause.pausedByReroll && pause.periodMs !== undefined ? pause.pausedAt + pause.periodMs : 0;
 }

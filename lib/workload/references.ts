@@ -16,7 +16,7 @@ export interface Reference {
   /** Every use of the source is `optional`, so the pods can start without it. */
   readonly optional: boolean;
   /** A volume of this source has more than `MAX_MOUNTS_TOLD_APART` mounts, so reroll ignores their `subPath`. */
-  readonly overMounted?: boolean;
+  readonly tooManyMounts?: boolean;
 }
 
 /** One volume, `env` entry or `envFrom` entry that uses a source. */
@@ -32,7 +32,7 @@ interface Mount {
 }
 
 export const MAX_REFERENCES = 1000;
-export const MAX_MOUNTS_TOLD_APART = 100;
+export const MAX_SUBPATH_MOUNTS = 100;
 
 /**
  * Where a source's name is within an item of `env`, `envFrom`, `volumes` or `projected.sources`: `path` leads to the
@@ -73,7 +73,7 @@ function cleanPath(path: string | undefined): string {
  * `keysMounted` compares each mount with each item, and a user can make both lists huge.
  */
 function subPathsOf(mounts: readonly Mount[]): string[] | undefined {
-  if (mounts.length > MAX_MOUNTS_TOLD_APART) return undefined;
+  if (mounts.length > MAX_SUBPATH_MOUNTS) return undefined;
   const subPaths = mounts.map(({ subPath }) => subPath);
   return subPaths.every((subPath) => subPath !== undefined) ? subPaths : undefined;
 }
@@ -121,10 +121,10 @@ function* findUses(podSpec: unknown): Generator<Use> {
     const [first] = mountsOfVolume;
     if (!first) continue;
     const subPaths = subPathsOf(mountsOfVolume);
-    const overMounted = !subPaths && mountsOfVolume.every(({ subPath }) => subPath !== undefined);
+    const tooManyMounts = !subPaths && mountsOfVolume.every(({ subPath }) => subPath !== undefined);
     for (const { kind, name, ref, optional } of sources) {
       const keys = kind === "SecretProviderClass" ? undefined : keysMounted(listAt(ref, "items"), subPaths);
-      yield { kind, name, optional, keys, container: first.container, overMounted };
+      yield { kind, name, optional, keys, container: first.container, tooManyMounts };
     }
   }
   for (const { spec, container } of containers) {
@@ -151,7 +151,7 @@ export function readReferences(podSpec: unknown): readonly Reference[] {
       container: first.container ?? 0,
       keys: visibleKeys(uses),
       optional: uses.every((use) => use.optional),
-      ...uses.some((use) => use.overMounted) && { overMounted: true },
+      ...uses.some((use) => use.tooManyMounts) && { tooManyMounts: true },
     });
   }
   return compact(references);

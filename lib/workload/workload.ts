@@ -19,7 +19,7 @@ export const RUN_SUSPENDED_ANNOTATION = "reroll.dev/run-suspended";
 export const REPLACES_ANNOTATION = "reroll.dev/replaces";
 
 /** The fields that only an Argo Rollout has. */
-export interface Argo {
+export interface ArgoRolloutFields {
   /** The `rollout-strategy` annotation is "restart": reroll sets `spec.restartAt` instead of changing the template. */
   readonly restart: boolean;
   readonly restartAt: string | undefined;
@@ -30,7 +30,7 @@ export interface Argo {
 }
 
 /** The fields that only a CronJob has. */
-export interface Cron {
+export interface CronJobFields {
   readonly suspended: boolean;
   /** `reroll.dev/run-suspended` is "true": reroll starts a Job even while the CronJob is suspended. */
   readonly runSuspended: boolean;
@@ -64,8 +64,8 @@ export interface Workload {
   readonly template: Template;
   readonly progress: Progress;
   readonly pause?: Pause;
-  readonly argo?: Argo;
-  readonly cron?: Cron;
+  readonly argo?: ArgoRolloutFields;
+  readonly cron?: CronJobFields;
   /** Set if this Job is a spare: the suspended copy that exists while reroll replaces a Job. */
   readonly isSpare?: true;
   /** For an Argo Rollout with a `workloadRef`, the Deployment that `template` comes from. */
@@ -90,7 +90,7 @@ function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings):
     }
     case "Rollout": {
       const name = textAt(object, "spec", "workloadRef", "name");
-      const argo: Argo = {
+      const argo: ArgoRolloutFields = {
         restart: annotations[ROLLOUT_STRATEGY_ANNOTATION] === "restart",
         restartAt: textAt(object, "spec", "restartAt"),
         workloadRef: name ? { kind: textAt(object, "spec", "workloadRef", "kind") ?? "", name } : undefined,
@@ -99,7 +99,7 @@ function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings):
       return { argo };
     }
     case "CronJob": {
-      const cron: Cron = {
+      const cron: CronJobFields = {
         suspended: dig(object, "spec", "suspend") === true,
         runSuspended: annotations[RUN_SUSPENDED_ANNOTATION] === "true",
         forbidsConcurrency: textAt(object, "spec", "concurrencyPolicy") === "Forbid",
@@ -168,7 +168,7 @@ export function withTemplateOf(rollout: Workload, templateOwner: Workload): Work
 }
 
 /** Whether the pod template has a marker whose hash ends in `marker`, or an Argo Rollout's `restartAt` equals it. */
-export function carries({ template, argo }: Workload, marker: string): boolean {
+export function hasMarker({ template, argo }: Workload, marker: string): boolean {
   return template.markers.some(({ hash }) => hash.endsWith(marker)) || argo?.restartAt === marker;
 }
 

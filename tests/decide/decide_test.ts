@@ -39,7 +39,7 @@ Deno.test("mode notify reports each change once", () => {
 
 Deno.test("a dry run plans no save, no resume and no eviction", () => {
   const app = new Simulation({ dryRun: true });
-  app.alter({ stored: undefined, pause: { periodMs: 1, pausedAt: 0, ours: true } }).state.eviction = EVICTION;
+  app.alter({ stored: undefined, pause: { periodMs: 1, pausedAt: 0, pausedByReroll: true } }).state.eviction = EVICTION;
   assert.equal(app.plan().action, "nothing");
 });
 
@@ -66,7 +66,9 @@ Deno.test("a record that is ahead of the watch is verified before anything rolls
 });
 
 Deno.test("reroll's pause ends when its period is over, under a hold too", () => {
-  const app = new Simulation({ hold: true }).alter({ pause: { periodMs: MINUTE, pausedAt: START, ours: true } });
+  const app = new Simulation({ hold: true }).alter({
+    pause: { periodMs: MINUTE, pausedAt: START, pausedByReroll: true },
+  });
   assert.equal(app.plan().wakeAt, START + MINUTE);
   assert.equal(app.plan({ now: START + MINUTE }).action, "resume");
 });

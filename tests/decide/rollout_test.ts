@@ -28,10 +28,10 @@ Deno.test("a workload without replicas, or on its way out, has no rollout", () =
 
 Deno.test("reroll's own pause keeps a slot until the timeout at most, and the time runs anew once it ends", () => {
   const periodMs = 60 * MINUTE;
-  const app = rolled().status({ paused: true }).alter({ pause: { periodMs, pausedAt: START, ours: true } });
+  const app = rolled().status({ paused: true }).alter({ pause: { periodMs, pausedAt: START, pausedByReroll: true } });
   assert.deepEqual(app.rollout(), { state: "progressing", timesOutAt: START + 10 * MINUTE });
   assert.equal(app.rollout(10 * MINUTE).state, "none");
-  app.status({ paused: false }).alter({ pause: { periodMs, pausedAt: undefined, ours: false } });
+  app.status({ paused: false }).alter({ pause: { periodMs, pausedAt: undefined, pausedByReroll: false } });
   assert.deepEqual(app.rollout(periodMs), { state: "progressing", timesOutAt: START + 70 * MINUTE });
 });
 

@@ -147,7 +147,7 @@ Deno.test("a private CA and a proxy apply to alerts without a restart, and a bad
   const secret = await it.home.secret(CONFIG, { "alert-on-reload": "true", "alert-webhook-url": receiver.url });
   const reroll = await it.start({ args: ["--flap-limit=0"] });
   const configure = (data: Record<string, string | null>) => applied(reroll, () => secret.set(data));
-  const failures = () => reroll.logs.filter(({ msg }) => msg === "Delivery failed; trying again");
+  const failures = () => reroll.logs.filter(({ msg }) => msg === "Could not send a notification; trying again");
   const arrived = (count: number) => reroll.until(() => receiver.received.length === count);
 
   await it.settings.change();

@@ -100,12 +100,12 @@ Deno.test("retries back off, obey Retry-After, and survive a receiver that never
 
   it.notifier.alert(rolled());
   for (const [status, waitMs] of [[500, 1000], [503, 2000], [429, 30_000], [429, 60_000]] as const) {
-    assert.equal(await it.outcome(), `Delivery failed; trying again: HTTP ${status}`);
+    assert.equal(await it.outcome(), `Could not send a notification; trying again: HTTP ${status}`);
     await it.clock.advance(waitMs);
   }
   await eventually(() => receiver.received.length === 5);
   await it.clock.advance(10_000);
-  assert.equal(await it.outcome(), "Delivery failed; trying again: no reply in time");
+  assert.equal(await it.outcome(), "Could not send a notification; trying again: no reply in time");
   await it.clock.advance(16_000);
   assert.equal(await it.outcome(), "Delivered");
   assert.deepEqual(attemptsAt, [0, 1000, 3000, 33_000, 93_000, 119_000]);
@@ -124,7 +124,7 @@ Deno.test("an alert is given up after eight attempts, and a v2 webhook is not, e
   }
   it.notifier.alert(rolled());
   await failures(7);
-  assert.equal(await it.outcome(), "Delivery given up: HTTP 500");
+  assert.equal(await it.outcome(), "Gave up sending a notification: HTTP 500");
   it.notifier.webhook(CALL);
   await failures(10);
   assert.equal(await it.outcome(), "Delivered");
@@ -138,8 +138,8 @@ Deno.test("a redirect, a refusal, a bad address and a closed port are logged wit
       replies: [{ status: 307, headers: { location: "/else" } }, { status: 403 }],
     });
     it.settings.alertWebhookUrl = receiver.url;
-    assert.equal(await it.tryAlert(), "Delivery given up: HTTP 307; redirects are not followed");
-    assert.equal(await it.tryAlert(), "Delivery given up: HTTP 403");
+    assert.equal(await it.tryAlert(), "Gave up sending a notification: HTTP 307; redirects are not followed");
+    assert.equal(await it.tryAlert(), "Gave up sending a notification: HTTP 403");
     it.settings.alertProxy = "ftp://me:s3cret@127.0.0.1:1";
     assert.match(await it.tryAlert(), /given up: the proxy's address is not an http/);
     assert.equal(receiver.received.length, 2);
@@ -243,7 +243,7 @@ Deno.test("a SOCKS5 proxy that never answers times out", async () => {
   using connection = await listener.accept();
   await connection.read(new Uint8Array(1));
   await it.clock.advance(10_000);
-  assert.equal(await it.outcome(), "Delivery failed; trying again: no reply in time");
+  assert.equal(await it.outcome(), "Could not send a notification; trying again: no reply in time");
 });
 
 Deno.test("with only the network permitted: no proxy from the environment, and caCerts adds to the roots", async () => {

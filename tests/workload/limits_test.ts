@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { carries } from "../../lib/workload/workload.ts";
+import { hasMarker } from "../../lib/workload/workload.ts";
 import { AUTO, deployment } from "../record/model.ts";
 
 const times = <T>(count: number, item: (index: number) => T) => Array.from({ length: count }, (_, at) => item(at));
@@ -28,7 +28,7 @@ Deno.test("of thousands of markers, the annotation and the last 2000 variables a
     container: { env: times(3000, (at) => ({ name: `STAKATER_${at}_SECRET`, value: `hash-${at}` })) },
   });
   assert.equal(workload.template.markers.length, 2001);
-  assert.ok(carries(workload, "annotated") && carries(workload, "hash-2999"));
+  assert.ok(hasMarker(workload, "annotated") && hasMarker(workload, "hash-2999"));
 });
 
 Deno.test("thousands of wrong annotations get a handful of Warnings", () => {

@@ -23,18 +23,18 @@ Deno.test("a pause ends one period after paused-at", () => {
 Deno.test("a pause whose period or time cannot be read is reroll's, and overdue", () => {
   for (const annotations of [{ [PAUSED_AT]: NOON }, { ...PAUSED, [PERIOD]: "5" }, { ...PAUSED, [PAUSED_AT]: "soon" }]) {
     const pause = pauseOf(annotations);
-    assert.ok(pause?.ours && resumeAt(pause)! < Date.parse(NOON), JSON.stringify(annotations));
+    assert.ok(pause?.pausedByReroll && resumeAt(pause)! < Date.parse(NOON), JSON.stringify(annotations));
   }
 });
 
 Deno.test("a pause without paused-at is the owner's, and has no end", () => {
   const pause = pauseOf({ [PERIOD]: "5m" }, true, [WROTE_PAUSED]);
-  assert.deepEqual([pause?.ours, resumeAt(pause)], [false, undefined]);
+  assert.deepEqual([pause?.pausedByReroll, resumeAt(pause)], [false, undefined]);
 });
 
 Deno.test("a pause that someone else wrote, or also declares, is theirs despite paused-at", () => {
-  assert.equal(pauseOf(PAUSED, true, [WROTE_TIME, WROTE_PAUSED])?.ours, false);
-  assert.equal(pauseOf(PAUSED, true, [WROTE_BOTH, WROTE_PAUSED])?.ours, false);
+  assert.equal(pauseOf(PAUSED, true, [WROTE_TIME, WROTE_PAUSED])?.pausedByReroll, false);
+  assert.equal(pauseOf(PAUSED, true, [WROTE_BOTH, WROTE_PAUSED])?.pausedByReroll, false);
 });
 
 Deno.test("paused-at is to be removed as soon as the Deployment was resumed by hand", () => {

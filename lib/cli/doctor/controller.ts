@@ -5,7 +5,7 @@ import { POD_STATUSES, resourceName } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
 import { listAt, textAt } from "../../base/json.ts";
 import type { Settings } from "../../options/settings.ts";
-import { type Kind, KINDS, kindsInForce } from "../../workload/kinds.ts";
+import { enabledKinds, type Kind, KINDS } from "../../workload/kinds.ts";
 import { type Finding, finding } from "../reports.ts";
 import type { Session } from "../session.ts";
 import type { ControllerDeployment } from "./deployments.ts";
@@ -25,7 +25,7 @@ function flagFor(kind: Kind): string | undefined {
 }
 
 export async function checkApis(session: Session, settings: Settings): Promise<Finding[]> {
-  const needs = kindsInForce(settings)
+  const needs = enabledKinds(settings)
     .filter((kind) => kind !== KINDS.DeploymentConfig || settings.openShift === "true")
     .map((kind) => ({ resource: kind.resource, flag: flagFor(kind) }));
   if (settings.csi) needs.push({ resource: POD_STATUSES, flag: "--enable-csi-integration" });
@@ -56,7 +56,7 @@ export async function checkRights(
     });
   const object = { kind: "ServiceAccount", namespace: controllerNamespace, name: account };
   const kinds = [];
-  for (const kind of kindsInForce(settings)) if (await isServed(session, kind.resource)) kinds.push(kind);
+  for (const kind of enabledKinds(settings)) if (await isServed(session, kind.resource)) kinds.push(kind);
 
   const findings = [];
   for (const right of rightsFor(settings, controllerNamespace, kinds, evicts)) {

@@ -40,7 +40,7 @@ function* lostMatches({ followRules }: Workload, namesOf: NamesOf): Generator<st
 export function* differences(kind: Kind, object: KubeObject, settings: Settings, namesOf: NamesOf): Generator<string> {
   const workload = readWorkload(kind, object, settings);
   const { followRules, cron, argo, pause, template, overrides } = workload;
-  if (pause?.ours) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
+  if (pause?.pausedByReroll) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
 
   // Reloader applies --auto-reload-all to Jobs and CronJobs too. Reading the workload without `batch` gives the
   // follow rules that Reloader would use.

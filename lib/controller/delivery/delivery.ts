@@ -9,7 +9,7 @@ import type { Workload } from "../../workload/workload.ts";
 import type { Step, StepResult } from "../steps/step.ts";
 
 /** One roll of one workload, as `steps/roll.ts` hands it to a `Deliver` function. */
-export interface Delivery {
+export interface DeliveryInput {
   readonly step: Step;
   readonly workload: Workload;
   /** The pending changes that cause this roll. Never empty. */
@@ -26,7 +26,7 @@ export interface Delivery {
   confirm(roll: Roll, uid?: string): void;
 }
 
-export type Deliver = (delivery: Delivery) => Promise<StepResult>;
+export type Deliver = (delivery: DeliveryInput) => Promise<StepResult>;
 
 /**
  * Sends the guarded PATCH of a roll to `target`. The reply may be lost, so the roll is first noted as an attempt. It is
@@ -34,7 +34,7 @@ export type Deliver = (delivery: Delivery) => Promise<StepResult>;
  * has failed its guards.
  */
 export function send(
-  { step, confirm, now }: Delivery,
+  { step, confirm, now }: DeliveryInput,
   target: Workload,
   request: ApiRequest,
   roll: Roll,

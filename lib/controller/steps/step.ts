@@ -8,7 +8,7 @@ import type { Report } from "../../occurrence.ts";
 import { guardsHold } from "../../patch/writes.ts";
 import type { WorkloadState } from "../../record/state.ts";
 import type { Tracker } from "../../tracker/tracker.ts";
-import { addressOf, carries, readWorkload, type Workload } from "../../workload/workload.ts";
+import { addressOf, hasMarker, readWorkload, type Workload } from "../../workload/workload.ts";
 
 /** How a step ended, if it did not throw. `WorkState.applyResult` turns this into the delay before the next one. */
 export type StepResult =
@@ -109,7 +109,9 @@ export class Step implements StepParts {
     if (!live) return DONE;
     const current = this.parse(workload, live);
     if (guardsHold(workload, current)) throw error;
-    const earlierAttemptApplied = this.tracker.attempts.get(this.state)?.some(({ marker }) => carries(current, marker));
+    const earlierAttemptApplied = this.tracker.attempts.get(this.state)?.some(({ marker }) =>
+      hasMarker(current, marker)
+    );
     if (!earlierAttemptApplied) return this.outdated(workload, live);
     this.updateFromReply(workload, live);
     return DONE;

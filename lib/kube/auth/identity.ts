@@ -33,7 +33,7 @@ export class CredentialsError extends Error {
 }
 
 /** An identity that was just read, and how long it may be used before it is read again. */
-export interface Reading {
+export interface FreshIdentity {
   readonly identity: Identity;
   readonly freshForMs: number;
 }
@@ -45,7 +45,7 @@ export const REREAD_FILES_MS = 60_000;
  * Caches what `read` returns, and calls it again when the result is too old. The first read happens here, so that
  * unusable credentials fail at startup and not at the first request.
  */
-export async function renewing(clock: Clock, read: () => Promise<Reading>): Promise<IdentitySource> {
+export async function renewing(clock: Clock, read: () => Promise<FreshIdentity>): Promise<IdentitySource> {
   let identity: Identity | undefined;
   let rereadAt = -Infinity;
   let reading: Promise<Identity> | undefined;

@@ -3,12 +3,12 @@
 import { Buffer } from "node:buffer";
 import type { Clock } from "../../base/clock.ts";
 import { rotatingFile } from "./files_and_env.ts";
-import { bearer, checkedPem, type Credentials, type Reading, renewing, REREAD_FILES_MS } from "./identity.ts";
+import { bearer, checkedPem, type Credentials, type FreshIdentity, renewing, REREAD_FILES_MS } from "./identity.ts";
 import { runPlugin } from "./kubeconfig_exec.ts";
 import { decodeFile, type KubeconfigFile, type Section, selectContext } from "./kubeconfig_file.ts";
 
 /** Reads the user's credentials. `ca` is the cluster's CA, which only an exec plugin with `provideClusterInfo` uses. */
-type ReadUser = (ca: string | undefined) => Promise<Reading>;
+type ReadUser = (ca: string | undefined) => Promise<FreshIdentity>;
 
 const anonymous: ReadUser = () => Promise.resolve({ identity: { headers: {} }, freshForMs: Infinity });
 

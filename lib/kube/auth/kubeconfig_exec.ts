@@ -3,7 +3,7 @@
 import { Buffer } from "node:buffer";
 import type { Clock } from "../../base/clock.ts";
 import { messageOf } from "../../base/text.ts";
-import { bearer, checkedPem, type Reading } from "./identity.ts";
+import { bearer, checkedPem, type FreshIdentity } from "./identity.ts";
 import { Section } from "./kubeconfig_file.ts";
 
 /** Long enough for a person to log in with a browser. */
@@ -22,7 +22,7 @@ interface ClusterInfo {
   readonly ca: string | undefined;
 }
 
-export async function runPlugin(exec: Section, info: ClusterInfo, clock: Clock): Promise<Reading> {
+export async function runPlugin(exec: Section, info: ClusterInfo, clock: Clock): Promise<FreshIdentity> {
   const apiVersion = exec.text("apiVersion") ?? "";
   if (!API_VERSIONS.includes(apiVersion)) throw exec.error(`needs an apiVersion of ${API_VERSIONS.join(" or ")}`);
   const mode = exec.text("interactiveMode");
@@ -89,7 +89,7 @@ async function outputOf(child: Deno.ChildProcess, exec: Section, clock: Clock): 
   }
 }
 
-function parseCredential(output: string, exec: Section, clock: Clock): Reading {
+function parseCredential(output: string, exec: Section, clock: Clock): FreshIdentity {
   let reply: unknown;
   try {
     reply = JSON.parse(output);
