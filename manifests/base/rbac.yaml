@@ -22,6 +22,13 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, patch, create, delete]
+  # These two show whether a workload still has pods from before a change. A ReplicaSet leads from a pod to its owner.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -25,6 +25,16 @@ rules:
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [watch, patch]
+  # Pods show whether any from before a change is left. The other two lead from a pod to the workload that owns it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
 ---
 # Only for reload-strategy: evict.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -25,7 +25,7 @@ import {
 const CHART = projectPath("manifests/chart");
 const CLONE_SET = { group: "apps.kruise.io", version: "v1alpha1", kind: "CloneSet", plural: "clonesets" };
 const OPTIONAL = [
-  "list pods",
+  "get replicationcontrollers",
   "create pods/eviction",
   "list rollouts.argoproj.io",
   "list deploymentconfigs.apps.openshift.io",
@@ -65,6 +65,13 @@ Deno.test("the chart's defaults are the manifests', at this release", async () =
       .flatMap(({ apiGroups, resources, verbs }: Json) => resources.map((name: string) => [apiGroups, name, verbs]))
       .sort();
   assert.deepEqual(rights(chart), rights(base));
+});
+
+Deno.test("the chart lets reroll find a DeploymentConfig's pods without letting it evict them", async () => {
+  const resources = ofKind(await render({ openShift: true }), "ClusterRole").rules
+    .flatMap(({ resources }: Json) => resources);
+  for (const name of ["pods", "replicasets", "replicationcontrollers"]) assert.ok(resources.includes(name), name);
+  assert.ok(!resources.includes("pods/eviction"));
 });
 
 Deno.test("the chart refuses a bad value by name", async () => {

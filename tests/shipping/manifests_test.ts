@@ -45,7 +45,8 @@ Deno.test("the manifests", async (t) => {
     const reroll = await installed.start();
     await rollsDeployment(ns);
     await installed.lackedNoRight(reroll);
-    await installed.mayNot([...WRITES_TO_SOURCES, "list pods", "create pods/eviction"], ns.name);
+    for (const access of ["list pods", "get replicasets.apps"]) assert.ok(await installed.may(access), access);
+    await installed.mayNot([...WRITES_TO_SOURCES, "watch pods", "delete pods", "create pods/eviction"], ns.name);
     await installed.mayNot(["update configmaps", "create secrets", "create leases.coordination.k8s.io"], "reroll");
   });
 

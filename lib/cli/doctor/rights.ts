@@ -8,6 +8,7 @@ import {
   POD_STATUSES,
   PODS,
   REPLICA_SETS,
+  REPLICATION_CONTROLLERS,
   SOURCE_RESOURCES,
 } from "../../api/resources.ts";
 import type { Resource } from "../../api/types.ts";
@@ -40,6 +41,16 @@ function right(
   return { verbs: verbs.split(" "), resource, essential, consequence, namespace: undefined, ...more };
 }
 
+const NOT_EVICTED = "workloads under reload-strategy: evict stay stale";
+
+/** The rights to find a workload's own pods. Only eviction cannot work without them. */
+function* toFindPods(kinds: readonly Kind[], evicts: boolean): Generator<Right> {
+  const consequence = evicts ? NOT_EVICTED : "reroll goes by a workload's status to tell whether old pods are left";
+  yield right("list", PODS, evicts, consequence);
+  yield right("get", REPLICA_SETS, evicts, consequence);
+  if (kinds.includes(KINDS.DeploymentConfig)) yield right("get", REPLICATION_CONTROLLERS, evicts, consequence);
+}
+
 function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts: boolean): Generator<Right> {
   for (const kind of watchedDataKinds(settings)) {
     yield right("list watch", SOURCE_RESOURCES[kind], true, `changes to ${kind}s roll late or never`);
@@ -64,6 +75,7 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
     yield right("watch", resource, false, "reroll lists them for each change, and records new ones late");
     if (batch && !settings.dryRun) yield right("patch", resource, false, "they miss changes made while reroll is down");
   }
+  yield* toFindPods(kinds, evicts && !settings.dryRun);
   if (settings.dryRun) return;
   if (kinds.some(({ batch }) => batch)) {
     yield right(
@@ -74,11 +86,7 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
     );
   }
   yield right("create patch", EVENTS, false, "Events are lost");
-  if (!evicts) return;
-  const consequence = "workloads under reload-strategy: evict stay stale";
-  yield right("list", PODS, true, consequence);
-  yield right("create", PODS, true, consequence, { subresource: "eviction" });
-  yield right("get", REPLICA_SETS, true, consequence);
+  if (evicts) yield right("create", PODS, true, NOT_EVICTED, { subresource: "eviction" });
 }
 
 /**

@@ -10,6 +10,12 @@
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, watch, patch]
 - apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
+- apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
 {{- if .Values.jobs }}
@@ -20,16 +26,13 @@
   resources: [jobs]
   verbs: [get, list, watch, patch, create, delete]
 {{- end }}
-{{- if or .Values.evict (eq (toString (get .Values.flags "reload-strategy")) "evict") }}
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list]
+{{- $evicts := or .Values.evict (eq (toString (get .Values.flags "reload-strategy")) "evict") }}
+{{- if $evicts }}
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]
-- apiGroups: [apps]
-  resources: [replicasets]
-  verbs: [get]
+{{- end }}
+{{- if or $evicts .Values.openShift }}
 - apiGroups: [""]
   resources: [replicationcontrollers]
   verbs: [get]

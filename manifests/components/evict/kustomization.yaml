@@ -6,14 +6,8 @@ patches:
     patch: |-
       - op: add
         path: /rules/-
-        value: { apiGroups: [""], resources: [pods], verbs: [list] }
-      - op: add
-        path: /rules/-
         value: { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
-      # These two lead from a pod to the workload that owns it.
-      - op: add
-        path: /rules/-
-        value: { apiGroups: [apps], resources: [replicasets], verbs: [get] }
+      # This leads from a pod to the DeploymentConfig that owns it.
       - op: add
         path: /rules/-
         value: { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
