@@ -12,9 +12,12 @@ export function atExit(action: () => void): () => void {
   return () => pending.delete(action);
 }
 
-/** Turns the signals that would end this process on the spot into an exit that cleans up. */
+/** The signals that would end this process on the spot, each with the exit code that a shell reports for it. */
+export const EXIT_SIGNALS = [["SIGHUP", 129], ["SIGINT", 130], ["SIGTERM", 143]] as const;
+
+/** Turns those signals into an exit that cleans up. */
 export function exitOnSignal(): void {
-  for (const [signal, code] of [["SIGHUP", 129], ["SIGINT", 130], ["SIGTERM", 143]] as const) {
+  for (const [signal, code] of EXIT_SIGNALS) {
     Deno.addSignalListener(signal, () => Deno.exit(code));
   }
 }

@@ -36,7 +36,6 @@ export const RELOADER_V1 = {
 
 const RBAC = "/apis/rbac.authorization.k8s.io/v1";
 const shippedTokens = new WeakMap<Cluster, Promise<string>>();
-let accounts = 0;
 
 /** A token with exactly these rights, which are in force by the time it is returned. */
 export async function tokenWith(cluster: Cluster, rights: Rights = "manifests"): Promise<string> {
@@ -46,7 +45,7 @@ export async function tokenWith(cluster: Cluster, rights: Rights = "manifests"):
   if (rights === "manifests") return shipped;
 
   const grants: Grants = rights === "reloader-v1" ? RELOADER_V1 : Array.isArray(rights) ? { cluster: rights } : rights;
-  const account = `custom-${++accounts}`;
+  const account = `custom-${crypto.randomUUID().slice(0, 8)}`;
   await cluster.request("POST", "/api/v1/namespaces/reroll/serviceaccounts", { metadata: { name: account } });
   const token = await cluster.tokenFor(`reroll/${account}`);
   await grant(cluster, token, grants);

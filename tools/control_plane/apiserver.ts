@@ -8,13 +8,16 @@ import { freePort } from "./ports.ts";
 export interface ApiserverOptions {
   /** Writes every request to the audit log: `true` for metadata alone, or an audit level. */
   audit?: boolean | "Metadata" | "Request" | "RequestResponse";
+  /** Serves pods, on port 443 of the first address of the range of Services. Loopback by default. */
+  forPods?: { address: string; serviceRange: string };
   /** More flags for kube-apiserver. They come last, so they override. */
   apiserverFlags?: readonly string[];
 }
 
 /** Prepares a kube-apiserver with RBAC, whose keys and logs live in `dir`. */
 export async function prepareApiserver(dir: string, etcdUrl: string, options: ApiserverOptions) {
-  const port = freePort();
+  const { forPods } = options;
+  const [address, port] = forPods ? [forPods.address, 443] : ["127.0.0.1", freePort()];
   const adminToken = crypto.randomUUID();
   const caFile = join(dir, "certs", "apiserver.crt");
   const auditLog = join(dir, "audit.log");
@@ -41,8 +44,8 @@ export async function prepareApiserver(dir: string, etcdUrl: string, options: Ap
     await findProgram("kube-apiserver"),
     `--etcd-servers=${etcdUrl}`,
     `--cert-dir=${join(dir, "certs")}`,
-    "--bind-address=127.0.0.1",
-    "--advertise-address=127.0.0.1",
+    `--bind-address=${address}`,
+    `--advertise-address=${address}`,
     `--secure-port=${port}`,
     "--endpoint-reconciler-type=none",
     `--token-auth-file=${tokenFile}`,
@@ -50,14 +53,14 @@ export async function prepareApiserver(dir: string, etcdUrl: string, options: Ap
     `--service-account-key-file=${signingKey}`,
     `--service-account-signing-key-file=${signingKey}`,
     "--service-account-issuer=https://kubernetes.default.svc",
-    "--service-cluster-ip-range=10.0.0.0/24",
+    `--service-cluster-ip-range=${forPods?.serviceRange ?? "10.0.0.0/24"}`,
     // Without this a pod needs its namespace's default account, which only a controller manager creates.
-    "--disable-admission-plugins=ServiceAccount",
+    ...forPods ? [] : ["--disable-admission-plugins=ServiceAccount"],
     ...options.audit ? [`--audit-policy-file=${auditPolicy}`, `--audit-log-path=${auditLog}`] : [],
     ...options.apiserverFlags ?? [],
   ];
 
-  const admin = new AdminClient(`https://127.0.0.1:${port}`, caFile, adminToken);
+  const admin = new AdminClient(`https://${address}:${port}`, caFile, adminToken);
   async function isReady() {
     admin.disconnect();
     for (const path of ["/readyz", "/api/v1/namespaces/default"]) {
@@ -65,5 +68,12 @@ export async function prepareApiserver(dir: string, etcdUrl: string, options: Ap
     }
     return true;
   }
-  return { apiserver: new Component("kube-apiserver", command, isReady), admin, adminToken, caFile, auditLog };
+  return {
+    apiserver: new Component("kube-apiserver", command, isReady),
+    admin,
+    adminToken,
+    caFile,
+    signingKey,
+    auditLog,
+  };
 }

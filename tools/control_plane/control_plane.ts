@@ -1,10 +1,9 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { tempDir } from "../at_exit.ts";
-import { run } from "../child.ts";
 import { findProgram } from "../programs/find.ts";
-import type { AdminClient } from "./api.ts";
 import { type ApiserverOptions, prepareApiserver } from "./apiserver.ts";
 import { Component } from "./component.ts";
+import { connect, type Connection } from "./connection.ts";
 import { prepareEtcd } from "./etcd.ts";
 import { writeKubeconfig } from "./kubeconfig.ts";
 import { retryOnPortClash } from "./ports.ts";
@@ -14,13 +13,8 @@ export interface ControlPlaneOptions extends ApiserverOptions {
   controllerManager?: boolean | readonly string[];
 }
 
-export interface ServiceAccount {
-  namespace: string;
-  name: string;
-}
-
-/** A real etcd and kube-apiserver on loopback, with no kubelet. */
-export interface ControlPlane extends AsyncDisposable {
+/** A real etcd and kube-apiserver on loopback. `tools/node` adds a kubelet. */
+export interface ControlPlane extends Connection, AsyncDisposable {
   readonly server: string;
   readonly caFile: string;
   readonly adminToken: string;
@@ -35,12 +29,6 @@ export interface ControlPlane extends AsyncDisposable {
   readonly etcdUrl: string;
   readonly etcd: Component;
   readonly apiserver: Component;
-  readonly request: AdminClient["request"];
-  readonly fetch: AdminClient["fetch"];
-  /** Runs kubectl as the administrator and returns its output. */
-  kubectl(...args: string[]): Promise<string>;
-  /** A token for a service account that exists, given as an object or as `namespace/name`. */
-  tokenFor(account: ServiceAccount | string): Promise<string>;
   stop(): Promise<void>;
 }
 
@@ -65,7 +53,7 @@ async function start(options: ControlPlaneOptions): Promise<ControlPlane> {
   onFailure.defer(() => etcd.kill());
   await etcd.start();
 
-  const { apiserver, admin, adminToken, caFile, auditLog } = await prepareApiserver(dir, etcdUrl, options);
+  const { apiserver, admin, adminToken, caFile, signingKey, auditLog } = await prepareApiserver(dir, etcdUrl, options);
   onFailure.defer(() => apiserver.kill());
   onFailure.defer(() => admin.disconnect());
   await apiserver.start();
@@ -75,7 +63,7 @@ async function start(options: ControlPlaneOptions): Promise<ControlPlane> {
 
   if (options.controllerManager) {
     const controllers = options.controllerManager === true ? ["deployment", "replicaset"] : options.controllerManager;
-    const manager = await prepareControllerManager(kubeconfig, controllers);
+    const manager = await prepareControllerManager(controllers, { kubeconfig, caFile, signingKey });
     onFailure.defer(() => manager.kill());
     await manager.start();
   }
@@ -94,28 +82,24 @@ async function start(options: ControlPlaneOptions): Promise<ControlPlane> {
     etcdUrl,
     etcd,
     apiserver,
-    request: admin.request.bind(admin),
-    fetch: admin.fetch.bind(admin),
-    async kubectl(...args) {
-      const isolated = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${join(dir, "kubectl-cache")}`];
-      return run(await findProgram("kubectl"), [...isolated, ...args], { env: { KUBERC: "off" } });
-    },
-    async tokenFor(account) {
-      const [namespace, name] = typeof account === "string" ? account.split("/") : [account.namespace, account.name];
-      const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
-      const spec = { expirationSeconds: 7 * 24 * 3600 };
-      return (await admin.request<{ status: { token: string } }>("POST", path, { spec })).status.token;
-    },
+    ...connect(admin, { kubeconfig, dir }),
     stop,
     [Symbol.asyncDispose]: stop,
   };
 }
 
-async function prepareControllerManager(kubeconfig: string, controllers: readonly string[]): Promise<Component> {
+async function prepareControllerManager(
+  controllers: readonly string[],
+  { kubeconfig, caFile, signingKey }: { kubeconfig: string; caFile: string; signingKey: string },
+): Promise<Component> {
   const command = [
     await findProgram("kube-controller-manager"),
     `--kubeconfig=${kubeconfig}`,
     `--controllers=${controllers.join(",")}`,
+    `--root-ca-file=${caFile}`,
+    `--service-account-private-key-file=${signingKey}`,
+    // By default it would create this folder under /usr.
+    `--flex-volume-plugin-dir=${join(dirname(kubeconfig), "volume-plugins")}`,
     "--leader-elect=false",
     "--secure-port=0",
   ];
