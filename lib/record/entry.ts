@@ -8,6 +8,7 @@ import { digestOf } from "../hash/digest.ts";
 import { keepKeys } from "../hash/keys.ts";
 import type { Follow } from "../match/follow.ts";
 import type { Settings } from "../options/settings.ts";
+import { rotatedBeforeStart } from "../source/csi.ts";
 import { lastChange, later } from "../source/history.ts";
 import { type CachedSource, type Cause, type ChangePoint, publishable, type Source } from "../source/source.ts";
 import { highestVersion, type StoredEntry } from "./format.ts";
@@ -56,6 +57,8 @@ export interface EntryContext {
   readonly cached: CachedSource;
   readonly follow: Follow;
   readonly workloadVersion: Version;
+  /** When reroll last rolled the workload, in Unix milliseconds. */
+  readonly rolledAt?: number | undefined;
   readonly settings: Pick<Settings, "reloadOnCreate" | "reloadOnDelete">;
   readonly now: number;
 }
@@ -118,31 +121,30 @@ function reasonsToRoll({ cached: { source }, follow, settings }: EntryContext) {
 
 /**
  * Whether a SecretProviderClass has changed since the entry was made. Its pods can report different versions for
- * minutes, so a different digest is not enough. This process must have seen a rotation, or its first list must have
- * shown that no pod had the entry's versions any more.
+ * minutes, so a different digest is not enough. This process must have seen a rotation, or its first list must show one.
  */
 function whatRotated(
   entry: SourceEntry,
   current: SourceEntry,
-  { mounts }: Source,
+  { cached: { source }, follow, rolledAt }: EntryContext,
   sawChange: boolean,
 ): PendingChange["what"] | undefined {
-  if (entry.digest === undefined || entry.digest === current.digest) return undefined;
-  const start = mounts?.atStart;
-  const rotatedUnseen = start !== undefined && isNewer(start.version, entry.version) &&
-    !start.digests.has(entry.digest);
-  return sawChange || rotatedUnseen ? "changed" : undefined;
+  const { digest, version } = entry;
+  if (!source?.mounts || digest === undefined || digest === current.digest) return undefined;
+  const follower = { digest, version, mountsClass: follow.required, rolledAt };
+  return sawChange || rotatedBeforeStart(source.mounts, follower) ? "changed" : undefined;
 }
 
 /** What has happened to the source since the entry was made. Undefined if nothing that is a reason to roll. */
 function whatHappened(
   entry: SourceEntry,
   current: SourceEntry,
-  source: Source | undefined,
+  context: EntryContext,
   reasons: RollReasons,
 ): PendingChange["what"] | undefined {
+  const { source } = context.cached;
   const since = (point: ChangePoint | undefined) => point !== undefined && isNewer(point.earliest, entry.version);
-  if (source?.mounts) return whatRotated(entry, current, source, since(reasons.changed));
+  if (source?.mounts) return whatRotated(entry, current, context, since(reasons.changed));
   if (current.absent) {
     if (entry.absent) return undefined;
     return reasons.onDelete ? "deleted" : since(reasons.changed) ? "changed" : undefined;
@@ -211,7 +213,7 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
     return { ...entry, ahead: !agrees, pending: undefined };
   }
   const reasons = reasonsToRoll(context);
-  const what = whatHappened(entry, current, source, reasons);
+  const what = whatHappened(entry, current, context, reasons);
   const { from, provisional } = entry;
   if (what && !entry.stale && from && hadDataAt(from, context)) {
     // Workloads may be stored in another etcd, whose resourceVersions are unrelated to the source's. Trusting a `from`

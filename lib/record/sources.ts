@@ -49,7 +49,8 @@ function contextOf(
   const follow = matchSource(workload, { ...ref, sourceAnnotations, recorded, skipsPatterns }, policy, view.settings);
   if (!follow.follows) return "unfollowed";
   if (!cached || assumesAllowed) return "unknown";
-  return { cached, follow, workloadVersion: workload.version, settings: view.settings, now: view.now() };
+  const rolledAt = state.roll?.at;
+  return { cached, follow, workloadVersion: workload.version, rolledAt, settings: view.settings, now: view.now() };
 }
 
 /**

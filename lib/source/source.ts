@@ -29,12 +29,23 @@ export interface SourceAnnotations {
 
 export const NO_SOURCE_ANNOTATIONS: SourceAnnotations = { ignore: false, match: false, allowedNamespaces: [] };
 
+/** What one pod reports of a SecretProviderClass. */
+export interface Mount {
+  readonly digest: string;
+  /** The resourceVersion of the pod's status. */
+  readonly version: Version;
+  /** When the pod first mounted the class, in Unix milliseconds by the API server's clock, rounded down to a second. */
+  readonly createdAt: number;
+  /** True if the driver has changed the status since then, as it does for each rotation. */
+  readonly isRewritten: boolean;
+}
+
 /** The digests that the pods which mount a SecretProviderClass report. */
 export interface Mounts {
-  /** Each digest that at least one pod reports now. */
-  readonly digests: ReadonlySet<string>;
-  /** The digests and resourceVersion of the first list: the only evidence of rotations while reroll was down. */
-  readonly atStart?: { readonly digests: ReadonlySet<string>; readonly version: Version };
+  /** How many pods report each digest now. */
+  readonly digests: ReadonlyMap<string, number>;
+  /** The statuses and resourceVersion of the first list: the only evidence of rotations while reroll was down. */
+  readonly atStart?: { readonly pods: readonly Mount[]; readonly version: Version };
 }
 
 /** When a source changed: by resourceVersion, by sequence number, and by reroll's clock in Unix milliseconds. */

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { type Cluster, eventually, type Json, startCluster } from "../support/cluster.ts";
+import { type Cluster, type Json, startCluster } from "../support/cluster.ts";
 import {
+  csiBarrier,
   customWorkload,
   DEPLOYMENT_CONFIG,
   install,
@@ -9,14 +10,14 @@ import {
   podStatus,
   PROVIDER_CLASS,
   providerClass,
+  recorded,
   ROLLOUT,
   rotateTo,
   ruleFor,
 } from "../support/crds.ts";
-import type { Workload } from "../support/objects.ts";
 import { startReroll } from "../support/reroll.ts";
 import { grant, RELOADER_V1, rule, tokenWith } from "../support/rights.ts";
-import { AUTO, type Scenario, scenario } from "../support/scenario.ts";
+import { AUTO, scenario } from "../support/scenario.ts";
 
 const ARGO = "--is-Argo-Rollouts=true";
 const CSI = "--enable-csi-integration";
@@ -27,19 +28,6 @@ const referringTo = (name: string) => ({
   template: undefined,
   workloadRef: { apiVersion: "apps/v1", kind: "Deployment", name },
 });
-
-/** Statuses arrive in order, so once a new class has rolled its follower, every earlier status has been judged. */
-async function csiBarrier(ns: Scenario): Promise<void> {
-  const name = `sentinel-${crypto.randomUUID()}`;
-  const status = await podStatus(ns, name, name, "1");
-  const sentinel = await ns.deployment(name, mounting(name));
-  await rotateTo(status, "2");
-  await sentinel.rolled(1);
-}
-
-function recorded(app: Workload, className: string) {
-  return eventually(async () => JSON.stringify(await app.adopted()).includes(`spc/${className}`));
-}
 
 async function workloadKinds(t: Deno.TestContext, cluster: Cluster) {
   for (const crd of [ROLLOUT, DEPLOYMENT_CONFIG]) {

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Cluster, eventually, type Json } from "./cluster.ts";
 import { History } from "./history.ts";
-import { KubeObject } from "./objects.ts";
+import { KubeObject, type Workload } from "./objects.ts";
 import { rule } from "./rights.ts";
 import { type Metadata, type Scenario, workloadManifest, type WorkloadOptions } from "./scenario.ts";
 
@@ -123,12 +123,33 @@ export function mounting(secretProviderClass: string): WorkloadOptions {
 
 const objectsAt = (version: string) => [{ id: "secret/password", version }];
 
-/** What the driver writes once a pod has mounted one object of a class. */
+/** What the driver writes once a pod has mounted one object of a class. It deletes none: they go with their pods. */
 export function podStatus(ns: Scenario, podName: string, secretProviderClassName: string | undefined, version: string) {
-  const status = { podName, secretProviderClassName, mounted: true, objects: objectsAt(version) };
-  return createObject(ns, POD_STATUS, { metadata: { name: podName }, status });
+  const uid = crypto.randomUUID();
+  const targetPath = `/var/lib/kubelet/pods/${uid}/volumes/kubernetes.io~csi/secrets/mount`;
+  const metadata = {
+    name: `${podName}-${ns.name}-${secretProviderClassName}`,
+    labels: { "internal.secrets-store.csi.k8s.io/node-name": "node" },
+    ownerReferences: [{ apiVersion: "v1", kind: "Pod", name: podName, uid }],
+  };
+  const status = { podName, secretProviderClassName, targetPath, mounted: true, objects: objectsAt(version) };
+  return createObject(ns, POD_STATUS, { metadata, status });
 }
 
 export function rotateTo(status: KubeObject, version: string): Promise<Json> {
   return status.patch({ status: { objects: objectsAt(version) } });
+}
+
+/** Statuses arrive in order, so once a new class has rolled its follower, every earlier status has been judged. */
+export async function csiBarrier(ns: Scenario): Promise<void> {
+  const name = `sentinel-${crypto.randomUUID()}`;
+  const status = await podStatus(ns, name, name, "1");
+  const sentinel = await ns.deployment(name, mounting(name));
+  await rotateTo(status, "2");
+  await sentinel.rolled(1);
+}
+
+/** Waits until the record has an entry for this class. */
+export function recorded(app: Workload, className: string) {
+  return eventually(async () => JSON.stringify(await app.adopted()).includes(`spc/${className}`));
 }
