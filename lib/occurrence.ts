@@ -29,8 +29,13 @@ export type Occurrence =
   | { readonly type: "wouldRoll"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
   /** The workload needs a restart, but has `mode: notify`. Reported once for each change. */
   | { readonly type: "stale"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
-  /** Another writer started a rollout that gives the pods these changes, so reroll does not need to roll. */
-  | { readonly type: "superseded"; readonly object: ObjectReference; readonly causes: readonly Cause[] }
+  /** These changes reached every pod without a roll: by another writer's rollout, or because the pods were replaced. */
+  | {
+    readonly type: "delivered";
+    readonly object: ObjectReference;
+    readonly causes: readonly Cause[];
+    readonly by: "rollout" | "pods";
+  }
   /** A roll has to wait. Reported when the wait starts, and again whenever its reason changes. */
   | {
     readonly type: "waiting";
@@ -100,6 +105,7 @@ export interface Gauges {
   readonly followers: number;
   readonly recordsInMemory: number;
   readonly rolloutsInProgress: number;
+  readonly rolloutsFailed: number;
   readonly staleByReason: ReadonlyMap<string, number>;
   /** How long the workload that has been stale the longest has waited, or 0 if none is stale. */
   readonly oldestStaleMs: number;

@@ -32,6 +32,8 @@ export interface ApiRequest extends Address {
 export interface Api {
   /** Resolves to the parsed reply. Rejects with an `ApiError` and nothing else. */
   request<Reply = KubeObject>(request: ApiRequest): Promise<Reply>;
+  /** The latest that it can be now by the API server's clock, in Unix milliseconds. Undefined before any reply. */
+  serverTime?(): number | undefined;
 }
 
 /** A client that can also stream a reply, as lists and watches need. */

@@ -3,13 +3,14 @@
 import { BEFORE_ALL } from "../api/resource_version.ts";
 import { timestamp } from "../base/clock.ts";
 import { quote, someOf } from "../base/text.ts";
-import { decide, staleReason } from "../decide/decide.ts";
+import { decide, needsPodCheck, staleReason } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
-import { rolloutOf } from "../decide/rollout.ts";
+import { rolloutOf, WHY_PODS_STAY } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { PendingChange, SourceEntry } from "../record/entry.ts";
+import { updateHalts } from "../record/halt.ts";
 import { whyInMemory, type WorkloadState } from "../record/state.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
@@ -72,6 +73,7 @@ function withPendingChange(entry: SourceEntry | undefined, now: number): SourceE
     live: false,
     awaitsReturn: false,
     required: false,
+    replacesImmutable: false,
   } as const;
   return { version: BEFORE_ALL, ...entry, stale: true, pending };
 }
@@ -95,12 +97,21 @@ export class Assessor {
   readonly #now: number;
 
   constructor(snapshot: Snapshot) {
+    const { tracker } = snapshot;
     this.#snapshot = snapshot;
-    this.#tracker = snapshot.tracker;
-    this.#now = snapshot.tracker.now();
-    for (const state of this.#tracker.all()) {
-      this.#slots.update(state, rolloutOf(state, this.#tracker.settings, this.#now).state);
-    }
+    this.#tracker = tracker;
+    this.#now = tracker.now();
+    for (const state of tracker.all()) this.#slots.update(state, rolloutOf(state, tracker.settings, this.#now));
+    for (const state of tracker.all()) updateHalts(state, this.#slots.failuresWith(tracker), tracker);
+  }
+
+  /** An assessor that has first checked the pods of those of these workloads that have an undelivered change. */
+  static async afterPodChecks(snapshot: Snapshot, workloads: readonly Workload[]): Promise<Assessor> {
+    const before = new Assessor(snapshot);
+    const undelivered = workloads.flatMap(({ uid }) => snapshot.tracker.stateOf(uid) ?? [])
+      .filter((state) => needsPodCheck(state, before.#plan(state, "in the past").wait));
+    await snapshot.checkPods(undelivered);
+    return new Assessor(snapshot);
   }
 
   /** `events` are the controller's Events on this workload, oldest first. */
@@ -283,7 +294,10 @@ export class Assessor {
     const rollout = rolloutOf(state, this.#tracker.settings, this.#now);
     const found = this.#staleStatus(state, events) ?? this.#unknownStatus(state, sources, events);
     if (found) return found;
-    if (rollout.state === "failed") return workloadStatus("failed", null, "the rollout has failed or timed out");
+    if (rollout.state === "failed") {
+      const how = workload.progress.aborted ? "was aborted" : "has failed or timed out";
+      return workloadStatus("failed", null, `the rollout ${how}`);
+    }
     const { pause } = state.workload;
     if (pause?.pausedByReroll) {
       return workloadStatus(
@@ -306,18 +320,18 @@ export class Assessor {
       [id, entry.stale && !entry.pending && !entry.ahead ? withPendingChange(entry, this.#now) : entry] as const
     );
     const plan = this.#plan({ ...state, sources: new Map(entries) }, "in the past");
-    const reason = staleReason(state, plan, rolloutOf(state, this.#tracker.settings, this.#now));
+    const rollout = rolloutOf(state, this.#tracker.settings, this.#now);
+    const reason = staleReason(state, plan, rollout);
     if (!reason) return undefined;
     if (plan.wait) return workloadStatus("stale", reason, plan.wait.detail, plan.wait.until);
     if (reason === "due") return reportedWait(events, state.roll?.at ?? 0, this.#now) ?? this.#dueStatus(state);
-    const evict = "set reroll.dev/reload-strategy: evict";
-    const detail = reason === "evicting"
-      ? "its outdated pods are being evicted"
-      : reason === "reverted"
-      ? `another writer reverted the roll before it finished: restart the workload, or ${evict}`
-      : state.workload.progress.paused
-      ? "it was rolled, but is paused: resume it"
-      : `it was rolled, but its update strategy replaces no pods: delete them, or ${evict}`;
+    if (reason === "evicting") return workloadStatus("stale", reason, "its outdated pods are being evicted");
+    if (rollout.state === "stale-pods") {
+      return workloadStatus("stale", reason, `pods keep the old data because ${WHY_PODS_STAY[rollout.why]}`);
+    }
+    if (rollout.state !== "reverted") return undefined;
+    const detail = "another writer reverted the roll before it finished: if the new data is bad, mend the source; " +
+      "otherwise restart the workload, or set reroll.dev/reload-strategy: evict";
     return workloadStatus("stale", reason, detail);
   }
 

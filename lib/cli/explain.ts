@@ -64,7 +64,8 @@ async function explainWorkload(session: Session, coverage: Coverage, kind: Kind,
   }
   const events = await eventsOf(session, namespace, workload);
   const own = events.filter(({ uid }) => uid === workload.uid);
-  return workloadAnswer(new Assessor(snapshot).workload(workload, own), events);
+  const assessor = await Assessor.afterPodChecks(snapshot, [workload]);
+  return workloadAnswer(assessor.workload(workload, own), events);
 }
 
 function section(title: string, lines: readonly OutputLine[]): OutputLine[] {

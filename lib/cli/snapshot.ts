@@ -1,12 +1,15 @@
+import { ignoringFailures } from "../api/errors.ts";
 import { dataResourceOf, NAMESPACES, SOURCE_RESOURCES } from "../api/resources.ts";
-import type { KubeObject } from "../api/types.ts";
+import type { Api, KubeObject } from "../api/types.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import { namedSources } from "../match/follow.ts";
 import type { Occurrence } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
+import type { WorkloadState } from "../record/state.ts";
 import { sourceId } from "../source/id.ts";
 import { SOURCE_KINDS, type SourceRef } from "../source/source.ts";
+import { PodChecker } from "../tracker/pods.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import type { Emit, Target, Watcher } from "../watch/events.ts";
 import { createWatcher, healthAfter } from "../watch/list_watch.ts";
@@ -17,6 +20,8 @@ import { CommandError } from "./output.ts";
 import type { Session } from "./session.ts";
 
 const SYNC_POLL_MS = 10;
+const POD_CHECK_GAP_MS = 1000;
+const CONCURRENT_POD_CHECKS = 8;
 /** How often a live snapshot lists a resource again if the user may list it but not watch it. */
 const RELIST_MS = 2000;
 
@@ -44,6 +49,9 @@ export interface SnapshotOptions {
  */
 export class Snapshot implements Disposable {
   readonly tracker: Tracker;
+  readonly #api: Api;
+  readonly #pods: PodChecker;
+  readonly #podsCheckedAt = new WeakMap<WorkloadState, number>();
   readonly #stop = new AbortController();
   readonly #forbidden = new Set<Target>();
   /** The error message of each feed that is failing for a reason other than a missing right. */
@@ -69,7 +77,25 @@ export class Snapshot implements Disposable {
     };
     const parts = { api: session.api, watcher, clock: systemClock, report, settings, signal: this.#stop.signal };
     this.tracker = new Tracker(parts, { stateChanged() {}, dropped() {}, unblocked() {} });
+    this.#api = session.api;
+    this.#pods = new PodChecker(this.tracker, () => {
+      session.notes.add("You may not list pods and get replicasets, so this answer goes by each workload's status.");
+    });
     void this.tracker.cluster.run();
+  }
+
+  /** Updates these states from their pods. A workload whose pods were checked within the last second is skipped. */
+  async checkPods(states: readonly WorkloadState[]): Promise<void> {
+    const now = systemClock.monotonic();
+    const due = states.filter((state) => now - (this.#podsCheckedAt.get(state) ?? -Infinity) >= POD_CHECK_GAP_MS)
+      .values();
+    await Promise.all(Array.from({ length: CONCURRENT_POD_CHECKS }, async () => {
+      for (const state of due) {
+        this.#podsCheckedAt.set(state, now);
+        // The record still says that the change is undelivered, which is the safe answer while the API server fails.
+        await ignoringFailures(this.#pods.check(this.#api, state), "network", "server", "throttled");
+      }
+    }));
   }
 
   /**

@@ -176,7 +176,7 @@ function statusReader(
     const reports = new Map<string, WorkloadReport>();
     for (const { snapshot, workloads } of views) {
       const found = await workloads();
-      const assessor = new Assessor(snapshot);
+      const assessor = await Assessor.afterPodChecks(snapshot, found);
       for (const workload of found.filter(({ followRules, isSpare }) => followRules || isSpare || includeUnfollowed)) {
         let report = assessor.workload(workload, []);
         // Listing Events costs a request, so do it only for the reasons that an Event can explain further.

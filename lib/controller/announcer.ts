@@ -15,9 +15,6 @@ import { type Conditions, warningsOf } from "./warnings.ts";
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
 const WAIT_KEY_PREFIX = "wait:";
-/** The key that remembers that this process saw the rollout in progress. It has no Event. */
-const PROGRESSING = "progressing";
-const ROLLOUT_FAILED = "The rollout that reroll started has failed or timed out. Check the new pods and their Events.";
 
 /**
  * A wait is reported again when its key changes. The key of a hold is its detail, which tells the user what to remove
@@ -53,14 +50,7 @@ export class Announcer {
     for (const [reason, message] of warningsOf(state, conditions, this.#tracker)) {
       if (begins(message)) this.#report({ type: "warning", object, reason, message });
     }
-    const { wait, rollout } = conditions;
-    // Just after reroll starts, a rollout that finished long ago looks timed out if a pod happens to be unavailable. So
-    // a timeout is reported only for a rollout that this process saw in progress.
-    const sawInProgress = announced.includes(PROGRESSING);
-    if (rollout.state === "progressing" || (rollout.state === "failed" && sawInProgress)) current.push(PROGRESSING);
-    if (rollout.state === "failed" && (sawInProgress || state.workload.progress.failed) && begins(ROLLOUT_FAILED)) {
-      this.#report({ type: "warning", object, reason: "RolloutFailed", message: ROLLOUT_FAILED });
-    }
+    const { wait } = conditions;
     if (!wait || UNREPORTED_WAITS.includes(wait.reason)) {
       // A waiting roll may be queued and then have to wait again, as when another workload takes the free slot first.
       // Keeping the key of the earlier wait prevents a second Event for it.

@@ -10,15 +10,17 @@ import { messageOf } from "../base/text.ts";
 import type { ClusterParts } from "../cache/cluster.ts";
 import { decide, staleReason } from "../decide/decide.ts";
 import type { Action, Plan } from "../decide/plan.ts";
-import { rolloutOf, type RolloutStatus } from "../decide/rollout.ts";
+import { NO_ROLLOUT, rolloutOf, type RolloutStatus } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import type { Gauges } from "../occurrence.ts";
 import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
+import { updateHalts } from "../record/halt.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
 import { type ExternalChange, markNotified, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
 import { Backlog } from "../tracker/backlog.ts";
 import { type OnError, warnOnWorkload } from "../tracker/faults.ts";
+import { PodChecker } from "../tracker/pods.ts";
 import { Tracker } from "../tracker/tracker.ts";
 import { referenceOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
@@ -27,11 +29,12 @@ import { finishReplacing } from "./delivery/job.ts";
 import { countsRollouts, MAX_READ_AGE_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
 import type { Role } from "./role.ts";
+import { checkPods } from "./steps/check_pods.ts";
 import { roll } from "./steps/roll.ts";
 import { save } from "./steps/save.ts";
 import { Step, type StepResult } from "./steps/step.ts";
 import { verify } from "./steps/verify.ts";
-import { reportExternalChange } from "./warnings.ts";
+import { reportAlteredRecord } from "./warnings.ts";
 import { WorkState } from "./work_state.ts";
 
 /** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
@@ -44,6 +47,7 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
     lane: "rolls",
     perform: (step) => step.patch(step.state.workload, resumeRequest(step.state.workload, step.tracker.settings)),
   },
+  "check-pods": { lane: "saves", perform: checkPods },
   save: { lane: "saves", perform: save },
 };
 
@@ -53,18 +57,23 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
  */
 const UNCONFIRMED_SLOT_MS = 60_000;
 
+const NEVER = { reason: "retry", detail: "reroll is stopping", until: Infinity } as const;
+
 /** The role that rolls workloads. A standby evaluates workloads too, but only the leader acts on the result. */
 export class Controller implements Role {
   readonly #parts: ClusterParts;
   readonly #tracker: Tracker;
   readonly #announcer: Announcer;
+  readonly #pods: PodChecker;
   readonly #slots = new Slots();
   readonly #workStates = new Map<WorkloadState, WorkState>();
   /** Workloads that wait for `#evaluate`. */
   readonly #toEvaluate: Backlog<WorkloadState>;
   readonly #queue: Queue<WorkloadState>;
-  /** Workloads whose roll waits for a slot or is halted by a failed rollout. The longest wait comes first. */
+  /** Workloads whose roll waits for a slot, or that a failed rollout could halt. The longest wait comes first. */
   readonly #blocked = new Set<WorkloadState>();
+  /** The uids of failed workloads that halt another. When one changes, its halts may end. */
+  readonly #halting = new Set<string>();
   /** Workloads that `#plan` could not decide on yet, because a cache that it needs had not synced. */
   readonly #awaitingSync = new Set<WorkloadState>();
   /** Aborts the requests in flight when this replica loses leadership. Each term as leader has a new one. */
@@ -79,6 +88,10 @@ export class Controller implements Role {
       unblocked: () => this.#reevaluate(this.#awaitingSync),
     });
     const onError: OnError<WorkloadState> = warnOnWorkload(parts.report);
+    this.#pods = new PodChecker(this.#tracker, () => {
+      const cost = "reroll goes by each workload's status to tell whether old pods are left";
+      parts.report({ type: "missingRight", right: "list pods and get replicasets", cost });
+    });
     this.#announcer = new Announcer(this.#tracker, parts.report);
     this.#toEvaluate = new Backlog(parts.clock, (state) => this.#evaluate(state), undefined, onError);
     this.#queue = new Queue(
@@ -107,9 +120,14 @@ export class Controller implements Role {
     void this.#queue.clear();
   }
 
+  /** Also saves each record that is out of date. A record that lacks a roll would cause another at the next start. */
   finishWrites(): Promise<void> {
     this.#stopping = true;
-    return this.#queue.clear();
+    for (const [state, work] of this.#workStates) {
+      const lane = STEPS[this.#nextAction(state, work)]?.lane;
+      this.#queue.place(state, state.workload.namespace, lane);
+    }
+    return this.#queue.drain();
   }
 
   otherLeaderRenewed(): void {
@@ -146,6 +164,7 @@ export class Controller implements Role {
       followers,
       recordsInMemory,
       rolloutsInProgress: this.#slots.inProgress,
+      rolloutsFailed: this.#slots.failures,
       staleByReason,
       oldestStaleMs: now - oldestAt,
     };
@@ -159,10 +178,14 @@ export class Controller implements Role {
   #stateChanged(state: WorkloadState, externalChanges: readonly ExternalChange[] = []): void {
     if (this.#tracker.stateOf(state.workload.uid) !== state) return;
     const work = this.#workStates.getOrInsertComputed(state, () => new WorkState());
-    for (const externalChange of this.#tracker.leading ? externalChanges : []) {
-      const times = externalChange.type === "recordAltered" ? work.backoff.recordAltered(this.#tracker.now()) : 1;
-      reportExternalChange(externalChange, referenceOf(state.workload), times, this.#parts.report);
+    if (this.#tracker.leading && externalChanges.some(({ type }) => type === "recordAltered")) {
+      reportAlteredRecord(
+        referenceOf(state.workload),
+        work.backoff.recordAltered(this.#tracker.now()),
+        this.#parts.report,
+      );
     }
+    if (this.#halting.delete(state.workload.uid)) this.#reevaluate(this.#blocked);
     // Update the slot now, not in `#evaluate`. Otherwise a workload earlier in the same batch could be given a slot
     // that this one already holds.
     this.#updateSlot(state, work);
@@ -172,8 +195,9 @@ export class Controller implements Role {
   #drop(state: WorkloadState): void {
     this.#workStates.get(state)?.cancelTimer?.();
     for (const collection of [this.#workStates, this.#blocked, this.#awaitingSync]) collection.delete(state);
+    this.#halting.delete(state.workload.uid);
     this.#queue.place(state, state.workload.namespace, undefined);
-    if (this.#slots.update(state, "none")) this.#reevaluate(this.#blocked);
+    if (this.#slots.update(state, NO_ROLLOUT)) this.#reevaluate(this.#blocked);
   }
 
   #reevaluate(states: Iterable<WorkloadState>): void {
@@ -185,9 +209,9 @@ export class Controller implements Role {
     const now = this.#tracker.now();
     const sentAt = work.sendingRoll ? now : this.#tracker.attempts.get(state)?.at(-1)?.at ?? -Infinity;
     const rollout: RolloutStatus = now < sentAt + UNCONFIRMED_SLOT_MS && !state.workload.kind.batch
-      ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_SLOT_MS }
+      ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_SLOT_MS, takesSlot: true }
       : rolloutOf(state, this.#tracker.settings, now);
-    if (this.#slots.update(state, rollout.state)) this.#reevaluate(this.#blocked);
+    if (this.#slots.update(state, rollout)) this.#reevaluate(this.#blocked);
     return rollout;
   }
 
@@ -209,15 +233,26 @@ export class Controller implements Role {
     }
     this.#awaitingSync.delete(state);
     work.resumeIfUpdated(workload);
+    work.resumePodCheckIfChanged(state);
+    updateHalts(state, this.#slots.failuresWith(tracker), tracker);
+    for (const { halt } of state.sources.values()) if (halt) this.#halting.add(halt.uid);
     return decide({
       state,
       policy: tracker.policyOf(workload),
       settings,
       rollouts: this.#slots.rolloutsBeside(state, settings.maxRolloutsPerNamespace),
       polled: tracker.cacheOf(workload)?.feed.polled ?? false,
-      deferred: work.backoff.deferred,
+      deferred: this.#stopping ? { "check-pods": NEVER } : work.backoff.deferred,
+      routineSaveAt: this.#stopping ? 0 : work.backoff.routineSaveAt,
       now: tracker.now(),
     });
+  }
+
+  /** What this replica may do for the workload now. One that is stopping only updates records that exist. */
+  #nextAction(state: WorkloadState, work: WorkState): Action {
+    if (!this.#tracker.leading || !this.#workStates.has(state)) return "nothing";
+    const action = this.#plan(state, work)?.action ?? "nothing";
+    return !this.#stopping || (action === "save" && state.annotation === "readable") ? action : "nothing";
   }
 
   /** Decides on the workload and sets its timer. The leader also reports its conditions and queues its action. */
@@ -229,7 +264,7 @@ export class Controller implements Role {
     if (!plan) return;
     const { action, wait } = plan;
     work.staleReason = staleReason(state, plan, rollout);
-    if (wait?.reason === "max-rollouts" || wait?.reason === "halted") this.#blocked.add(state);
+    if (wait?.reason === "max-rollouts" || (wait && this.#tracker.settings.haltOnFailure)) this.#blocked.add(state);
     else this.#blocked.delete(state);
     this.#setTimer(state, work, plan, rollout);
     if (!this.#acting) return;
@@ -263,9 +298,7 @@ export class Controller implements Role {
     const { workload } = state;
     const now = tracker.now();
     const ageMs = tracker.pollAgeMs(workload);
-    const readInMs = ageMs === undefined
-      ? Infinity
-      : nextReadInMs(state, { wait, rollout }, tracker.settings, ageMs, now);
+    const readInMs = ageMs === undefined ? Infinity : nextReadInMs(state, { wait, rollout }, ageMs, now);
     if (readInMs <= 0) void tracker.cacheOf(workload)?.refresh(workload.namespace);
     const timesOutAt = rollout.state === "progressing" ? rollout.timesOutAt : Infinity;
     const delayMs = Math.min((wakeAt ?? Infinity) - now, timesOutAt - now, readInMs > 0 ? readInMs : Infinity);
@@ -286,17 +319,15 @@ export class Controller implements Role {
     const { clock, report } = this.#parts;
     const { signal } = this.#term;
     const api: Api = { request: (request) => this.#parts.api.request({ ...request, signal }) };
-    const step = new Step({ api, clock, report, tracker }, state, work.awaitsWatch);
-    const nextAction = () =>
-      (this.#acting && this.#workStates.has(state) && this.#plan(state, work)?.action) || "nothing";
+    const step = new Step({ api, clock, report, tracker, pods: this.#pods }, state, work.awaitsWatch);
     const startedAt = clock.monotonic();
-    let action = nextAction();
+    let action = this.#nextAction(state, work);
     let result: "success" | "error" | "skipped" = "skipped";
     try {
       if (action === "roll" && (tracker.pollAgeMs(state.workload) ?? 0) > MAX_READ_AGE_MS) {
         const live = await step.get(state.workload);
         if (live) step.updateFromReply(state.workload, live);
-        action = nextAction();
+        action = this.#nextAction(state, work);
       }
       const task = STEPS[action];
       // The action no longer belongs in this lane. The evaluation after this turn queues it again if needed.
@@ -304,7 +335,9 @@ export class Controller implements Role {
       work.sendingRoll = action === "roll";
       this.#updateSlot(state, work);
       const { workload } = state;
-      work.applyResult(action, workload, await task.perform(step), clock.now());
+      const stepResult = await task.perform(step);
+      work.applyResult(action, workload, stepResult, clock.now());
+      if (action === "check-pods" && stepResult.type === "done") work.podsChecked(state, clock.now());
       // The roll wrote the record, so an earlier refusal to store it no longer applies.
       if (action === "roll" && state.workload.stored !== workload.stored) work.saveRefusal = undefined;
       result = "success";

@@ -29,7 +29,6 @@ const pollIntervalMs = (lastedMs: number): number => Math.min(Math.max(lastedMs 
 export function nextReadInMs(
   state: WorkloadState,
   { wait, rollout }: { readonly wait: Wait | undefined; readonly rollout: RolloutStatus },
-  limits: RolloutLimits,
   ageMs: number,
   now: number,
 ): number {
@@ -39,8 +38,7 @@ export function nextReadInMs(
     const staleSince = pendingChanges(state).reduce((at, [, { since }]) => Math.min(at, since), now);
     delays.push(pollIntervalMs(now - staleSince) - ageMs);
   }
-  const mayBlockOthers = countsRollouts(limits) && (rollout.state === "progressing" || rollout.state === "failed");
-  if (mayBlockOthers) delays.push(pollIntervalMs(now - (state.roll?.at ?? now)) - ageMs);
+  if (rollout.state !== "none") delays.push(pollIntervalMs(now - (state.sent?.at ?? state.roll?.at ?? 0)) - ageMs);
   // Read once more just before the timeout, so that a rollout that has finished is not reported as failed.
   if (rollout.state === "progressing") {
     delays.push(Math.max(rollout.timesOutAt - MAX_READ_AGE_MS - now, MIN_INTERVAL_MS - ageMs));

@@ -125,6 +125,12 @@ export class Queue<T> {
     this.#retryTimers.clear();
   }
 
+  /** Resolves once nothing waits or runs any more. */
+  async drain(): Promise<void> {
+    while (this.#running.size > 0) await Promise.all(this.#running.values());
+    await this.clear();
+  }
+
   #startWaiting(): void {
     const { rolls, saves } = this.#lanes;
     while (

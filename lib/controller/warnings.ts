@@ -3,18 +3,12 @@
 import type { ObjectReference } from "../api/types.ts";
 import { quote } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
-import type { RolloutStatus } from "../decide/rollout.ts";
+import { type RolloutStatus, WHY_PODS_STAY } from "../decide/rollout.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
-import { MAX_OUTGOING } from "../record/observe.ts";
+import { hasSentMarker } from "../record/sent.ts";
 import { changesOf } from "../record/sources.ts";
-import {
-  type ClusterView,
-  type ExternalChange,
-  pendingChanges,
-  whyInMemory,
-  type WorkloadState,
-} from "../record/state.ts";
+import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
 import { MAX_REMEMBERED_KEYS } from "../source/history.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import { MAX_SUBPATH_MOUNTS } from "../workload/references.ts";
@@ -90,18 +84,39 @@ export function* warningsOf(
       "Check that it exists and that reroll may list Deployments in this namespace.",
     ];
   }
-  if (rollout.state === "stale-pods") {
-    const why = state.workload.progress.paused
-      ? "the workload is paused. Resume it."
-      : "the update strategy replaces no pods. Delete them, or set reroll.dev/reload-strategy: evict.";
-    yield ["StalePods", `reroll changed the pod template, but the pods keep the old data because ${why}`];
+  yield* rolloutWarnings(state, rollout);
+}
+
+function* rolloutWarnings(state: WorkloadState, rollout: RolloutStatus): Generator<Warning> {
+  if (rollout.state === "failed") {
+    const whose = state.eviction || hasSentMarker(state)
+      ? "The rollout that reroll started"
+      : "Another writer's rollout, which carries a change of a source,";
+    const how = state.workload.progress.aborted ? "was aborted" : "has failed or timed out";
+    yield [
+      "RolloutFailed",
+      `${whose} ${how}. Check the new pods and their Events. If the new data is at fault, mend the source.`,
+    ];
   }
+  // The other warnings wait for a check of the pods, which may show that none is old.
+  if (rollout.state === "reverted" && state.mayHaveOldPods) {
+    yield [
+      "Reverted",
+      "Another writer reverted reroll's change to the pod template before the rollout finished, so pods may still run on old data. " +
+      "reroll will not repeat the change. Every pod that starts gets the new data, so if that data is bad, mend the source. " +
+      "If an operator owns this template, set reroll.dev/reload-strategy: evict.",
+    ];
+  }
+  if (rollout.state !== "stale-pods") return;
+  const message = `Pods keep the old data because ${WHY_PODS_STAY[rollout.why]}.`;
+  if (rollout.why === "immutable") yield ["ImmutableSource", message];
+  else if (state.mayHaveOldPods) yield ["StalePods", message];
 }
 
 /** A message for each of reroll's size limits that the workload has passed, with what that means for it. */
 export function* exceededLimits(state: WorkloadState, view: ClusterView): Generator<string> {
-  const { workload, sources, outgoing } = state;
-  const { namespace, template, progress } = workload;
+  const { workload, sources } = state;
+  const { namespace, template } = workload;
   const tooManyMounts = template.references.some((reference) =>
     reference.tooManyMounts && sources.has(sourceId({ ...reference, namespace }, namespace))
   );
@@ -112,11 +127,6 @@ export function* exceededLimits(state: WorkloadState, view: ClusterView): Genera
   if (isPendingFromHistoryOverflow(state, view)) {
     yield `More than ${MAX_REMEMBERED_KEYS} keys of a source have changed, too many to track one by one, ` +
       "so the workload is stale even though the keys that it uses may not have changed";
-  }
-  if (outgoing?.size === MAX_OUTGOING && sources.size > 0 && progress.replaces === "all") {
-    yield `The pod template has changed ${MAX_OUTGOING} times without a finished rollout. ` +
-      `reroll remembers only the first ${MAX_OUTGOING} templates, so a rollback to a later one ` +
-      "may leave pods on old data. Restart the workload after such a rollback.";
   }
 }
 
@@ -141,27 +151,10 @@ function isPendingFromHistoryOverflow(state: WorkloadState, view: ClusterView): 
  */
 const ALTERATIONS_BEFORE_WARNING = 3;
 
-/** Reports what another writer did to a workload. `times` is how many times in a row that has happened. */
-export function reportExternalChange(
-  change: ExternalChange,
-  object: ObjectReference,
-  times: number,
-  report: Report,
-): void {
-  switch (change.type) {
-    case "superseded":
-      return report({ type: "superseded", object, causes: change.causes });
-    case "reverted": {
-      const message = "Another writer reverted reroll's change to the pod template before the rollout finished, " +
-        "so pods may still run on old data. reroll will not repeat the change: restart the workload yourself. " +
-        "If an operator owns this template, set reroll.dev/reload-strategy: evict.";
-      return report({ type: "warning", object, reason: "Reverted", message });
-    }
-    case "recordAltered": {
-      if (times < ALTERATIONS_BEFORE_WARNING) return;
-      const message = `Another writer keeps removing or altering ${RECORD_ANNOTATION}. ` +
-        "Make it ignore that annotation, or set reroll.dev/state: memory.";
-      return report({ type: "warning", object, reason: "RecordAltered", message });
-    }
-  }
+/** `times` is how many times in a row another writer has removed or altered the workload's record. */
+export function reportAlteredRecord(object: ObjectReference, times: number, report: Report): void {
+  if (times < ALTERATIONS_BEFORE_WARNING) return;
+  const message = `Another writer keeps removing or altering ${RECORD_ANNOTATION}. ` +
+    "Make it ignore that annotation, or set reroll.dev/state: memory.";
+  report({ type: "warning", object, reason: "RecordAltered", message });
 }

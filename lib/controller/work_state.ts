@@ -3,6 +3,7 @@
 import { type Cancel, exponentialBackoffMs } from "../base/clock.ts";
 import { compact } from "../base/memory.ts";
 import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
+import { pendingChanges, type WorkloadState } from "../record/state.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { StepResult } from "./steps/step.ts";
 
@@ -14,6 +15,9 @@ const LONGEST_RETRY_MS = 30_000;
 /** The cause of a refused save, such as RBAC or an admission policy, rarely goes away, and no pod waits for it. */
 const LONGEST_REFUSED_SAVE_MS = 10 * 60_000;
 const SAVES_WITHOUT_DELAY = 3;
+const SHORTEST_POD_CHECK_GAP_MS = 1000;
+/** Replacing a pod changes its workload's status, which ends the wait. So an unchanged workload can wait long. */
+const LONGEST_POD_CHECK_GAP_MS = 30 * 60_000;
 /** One empty object for all workloads, to save memory: most never have an action deferred. */
 const NONE = {};
 
@@ -32,6 +36,9 @@ export class WorkState {
   /** The action whose write failed its guards, and the outdated copy of the workload that the write was built from. */
   #outdated: { readonly action: Action; readonly workload: Workload } | undefined;
 
+  /** The last check of the pods: when it ended, what it was for, and how many checks in a row were for the same. */
+  #podCheck: { readonly at: number; readonly subject: string; readonly count: number } | undefined;
+
   get awaitsWatch(): boolean {
     return this.#outdated !== undefined;
   }
@@ -41,6 +48,24 @@ export class WorkState {
     if (!this.#outdated || this.#outdated.workload === workload) return;
     this.backoff.clear(this.#outdated.action);
     this.#outdated = undefined;
+  }
+
+  /** Lets the next check of the pods run soon if the workload or its sources have changed since the last one. */
+  resumePodCheckIfChanged(state: WorkloadState): void {
+    const last = this.#podCheck;
+    if (!last || last.subject === podCheckSubject(state)) return;
+    this.backoff.defer("check-pods", last.at + SHORTEST_POD_CHECK_GAP_MS);
+    this.#podCheck = undefined;
+  }
+
+  /** Delays the next check of the pods, for longer each time that nothing has changed. */
+  podsChecked(state: WorkloadState, now: number): void {
+    const count = (this.#podCheck?.count ?? 0) + 1;
+    this.#podCheck = { at: now, subject: podCheckSubject(state), count };
+    this.backoff.defer(
+      "check-pods",
+      now + exponentialBackoffMs(SHORTEST_POD_CHECK_GAP_MS, LONGEST_POD_CHECK_GAP_MS, count),
+    );
   }
 
   /** Updates the retry delays after a step. `workload` is the copy that the step started from. */
@@ -68,9 +93,15 @@ export class WorkState {
   }
 }
 
+function podCheckSubject(state: WorkloadState): string {
+  return [state.workload.version, ...pendingChanges(state).map(([, { last }]) => last.sequence)].join();
+}
+
 /** For one workload, the time before which each action may not run again. `decide` reads `deferred`. */
 export class Backoff {
   deferred: DecisionInput["deferred"] = NONE;
+  /** A save for a routine change waits until this time. */
+  routineSaveAt = 0;
   #failures: Partial<Readonly<Record<Action, number>>> = NONE;
   #alterations: Streak | undefined;
   #saves: Streak | undefined;
@@ -95,10 +126,10 @@ export class Backoff {
   succeeded(action: Action, now: number): void {
     if (this.#failures[action]) this.#failures = { ...this.#failures, [action]: 0 };
     if (action !== "save") return;
-    // A change to an ignored key rolls nothing, but it still changes the record, perhaps many times a second. So saves
-    // in quick succession are delayed more and more.
+    // A change to an ignored key rolls nothing, but it still changes the record, perhaps many times a second. So such
+    // saves in quick succession are delayed more and more.
     const excess = (this.#saves ??= new Streak()).extend(now, 2 * 60_000) - SAVES_WITHOUT_DELAY;
-    if (excess > 0) this.defer("save", now + exponentialBackoffMs(1000, 60_000, excess));
+    if (excess > 0) this.routineSaveAt = now + exponentialBackoffMs(1000, 60_000, excess);
   }
 
   /**

@@ -1,6 +1,13 @@
 /** Chooses the next action for one workload. `decide` is pure: the controller carries out the plan that it returns. */
 
-import { pendingChanges, pendingDigest, recordText, type WorkloadState } from "../record/state.ts";
+import { awaitsPodCheck } from "../record/pods.ts";
+import {
+  needsOnlyRoutineSave,
+  pendingChanges,
+  pendingDigest,
+  recordText,
+  type WorkloadState,
+} from "../record/state.ts";
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
 import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
@@ -39,8 +46,20 @@ function isWorthSaving({ state, policy, now }: DecisionInput, wait: Wait | undef
   return !isMomentary && !rollIsNear && recordText(state, policy) !== state.workload.stored;
 }
 
+/** The waits that can last long enough for someone else to replace the pods meanwhile. */
+const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window", "max-rollouts"];
+
+/** Whether the pods could show that a change has been delivered. A Job or a CronJob needs a new run instead. */
+export function needsPodCheck(state: WorkloadState, wait: Wait | undefined): boolean {
+  if (state.workload.kind.batch || state.eviction && !state.immutable) return false;
+  return awaitsPodCheck(state) || (wait !== undefined && LASTING_WAITS.includes(wait.reason));
+}
+
+/** The actions that write nothing, and so also run under `--dry-run`. */
+const READ_ONLY: readonly Action[] = ["verify", "check-pods"];
+
 export function decide(input: DecisionInput): Plan {
-  const { state, policy, settings, deferred, now } = input;
+  const { state, policy, settings, deferred, routineSaveAt = 0, now } = input;
   const { workload } = state;
   if (workload.terminating) return { action: "nothing" };
 
@@ -49,18 +68,23 @@ export function decide(input: DecisionInput): Plan {
   if (wait?.reason === "notify" && state.notice !== pendingDigest(state)) return { action: "notify", wait };
 
   const resumesAt = resumeAt(workload.pause);
+  const needsSave = isWorthSaving(input, wait);
+  const saveAt = needsSave && routineSaveAt > now && needsOnlyRoutineSave(state) ? routineSaveAt : undefined;
   const wanted: [Action, boolean][] = [
     ["verify", wait === UNVERIFIED],
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
+    // Checking comes before saving, as it often makes that save needless.
+    ["check-pods", needsPodCheck(state, wait)],
     // Saving comes before evicting, so that a restarted reroll goes on with the same set of pods.
-    ["save", isWorthSaving(input, wait)],
+    ["save", needsSave && saveAt === undefined],
     ["evict", state.eviction !== undefined && !policy.hold],
   ];
-  const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || action === "verify")).map((
-    [action],
-  ) => action);
-  const times = [wait?.until, resumesAt, ...candidates.map((action) => deferred[action]?.until)]
+  const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || READ_ONLY.includes(action)))
+    .map((
+      [action],
+    ) => action);
+  const times = [wait?.until, resumesAt, saveAt, ...candidates.map((action) => deferred[action]?.until)]
     .filter((at): at is number => at !== undefined && at > now);
   return {
     action: candidates.find((action) => !isDeferred(input, action)) ?? "nothing",
@@ -73,12 +97,13 @@ export type StaleReason = WaitReason | "due" | "evicting" | "reverted" | "stale-
 
 /** Why some of a workload's pods may have old data. Undefined if they are current, or a rollout is replacing them. */
 export function staleReason(
-  { eviction }: WorkloadState,
+  { eviction, workload }: WorkloadState,
   { action, wait }: Plan,
   { state }: RolloutStatus,
 ): StaleReason | undefined {
   if (action === "roll") return "due";
   if (wait) return wait.reason;
   if (eviction) return "evicting";
+  if (state === "failed" && workload.progress.aborted) return "stale-pods";
   return state === "reverted" || state === "stale-pods" ? state : undefined;
 }

@@ -50,10 +50,12 @@ const suspended: Gate = ({ state: { workload: { cron } } }) =>
     }
     : undefined;
 
-const halted: Gate = ({ settings, rollouts }, changes) => {
-  for (const [id] of settings.haltOnFailure ? changes : []) {
-    const failed = rollouts.failureOf(id);
-    if (failed) return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}` };
+const halted: Gate = ({ state }, changes) => {
+  for (const [id] of changes) {
+    const failed = state.sources.get(id)?.halt?.workload;
+    if (failed) {
+      return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}: mend that source` };
+    }
   }
 };
 
@@ -67,8 +69,8 @@ const outsideWindow: Gate = ({ policy, now }) => {
 };
 
 /** Waits until the sources have been quiet for the debounce or for the flap damping, whichever is longer. */
-const debouncing: Gate = ({ state, policy, now }, changes) => {
-  const streak = streakSoFar(state);
+const debouncing: Gate = ({ state, policy, settings, now }, changes) => {
+  const streak = streakSoFar(state, settings);
   const excess = policy.flapLimit > 0 ? streak - policy.flapLimit : -1;
   const dampingMs = excess < 0 ? 0 : Math.min(FIRST_DAMPING_MS * 2 ** excess, policy.debounceMaxMs);
   const quietMs = Math.max(policy.debounceMs, dampingMs);

@@ -39,6 +39,8 @@ export type Action =
   | "notify"
   /** Ask the API server about the sources whose entries are ahead of their feed. */
   | "verify"
+  /** List the pods, to learn whether a change has been delivered. */
+  | "check-pods"
   /** End a `pause-period`. */
   | "resume"
   /** Evict the next outdated pod. */
@@ -59,8 +61,6 @@ export interface Plan {
 export interface RolloutsInProgress {
   readonly inCluster: number;
   readonly inNamespace: number;
-  /** The kind and name of a workload in this namespace whose rollout of the source's current data has failed. */
-  failureOf(source: SourceId): string | undefined;
 }
 
 /** Everything that `decide` reads, including the time. */
@@ -73,6 +73,8 @@ export interface DecisionInput {
   readonly polled: boolean;
   /** Actions that have just been tried, and when each may be tried again. */
   readonly deferred: Partial<Readonly<Record<Action, Wait & { readonly until: number }>>>;
+  /** Until this time, the record is not saved for a routine change. See `needsOnlyRoutineSave`. */
+  readonly routineSaveAt?: number;
   readonly now: number;
 }
 

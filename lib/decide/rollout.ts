@@ -1,31 +1,61 @@
-/** What has become of the last rollout that reroll started. */
+/** What has become of the rollout, or the eviction, that carries a workload's sent changes. */
 
 import type { RolloutLimits } from "../options/settings.ts";
+import type { Sent } from "../record/format.ts";
+import { isStatusCurrent } from "../record/revisions.ts";
+import { hasSentMarker, whyStopped } from "../record/sent.ts";
 import type { WorkloadState } from "../record/state.ts";
 
 export type RolloutStatus =
-  /** The rollout is in progress, and takes one of the slots that `--max-rollouts` limits. */
-  | { readonly state: "progressing"; readonly timesOutAt: number }
+  /** Old pods are being replaced. Only a rollout that reroll started takes a slot, and only until it is complete. */
+  | { readonly state: "progressing"; readonly timesOutAt: number; readonly takesSlot: boolean }
   | { readonly state: "failed" }
-  /** The pod template has changed, but the workload is paused or its update strategy replaces no pods. */
-  | { readonly state: "stale-pods" }
+  /** Pods have old data, and nothing is replacing them. */
+  | { readonly state: "stale-pods"; readonly why: keyof typeof WHY_PODS_STAY }
   | { readonly state: "reverted" }
   | { readonly state: "none" };
 
-export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): RolloutStatus {
-  const { workload: { progress, pause, terminating }, roll, rolling, eviction, reverted, templateGeneration } = state;
-  if (reverted) return { state: "reverted" };
-  if (!roll || terminating || !(rolling || eviction) || progress.replicas === 0) return { state: "none" };
-  if (!eviction && (progress.replaces === "none" || (progress.paused && !pause?.pausedByReroll))) {
-    return { state: "stale-pods" };
-  }
+export const NO_ROLLOUT: RolloutStatus = { state: "none" };
 
-  // The timeout starts again when a `pause-period` ends. A pause can be of any length, so a workload that is still
-  // paused when the first timeout passes gives up its slot, without counting as failed.
-  const resumedAt = roll.at + Math.max(0, pause?.periodMs ?? 0);
-  const timesOutAt = (pause?.pausedByReroll || now < resumedAt ? roll.at : resumedAt) + limits.rolloutTimeoutMs;
-  if (pause?.pausedByReroll && now >= timesOutAt) return { state: "none" };
-  // Until `observedGeneration` reaches this pod template, a failure in the status belongs to the previous rollout.
-  const gaveUp = !eviction && progress.failed && progress.observedGeneration >= templateGeneration;
-  return gaveUp || now >= timesOutAt ? { state: "failed" } : { state: "progressing", timesOutAt };
+const EVICT = "set reroll.dev/reload-strategy: evict";
+
+/** Each completes the sentence "Pods keep the old data because …", and says what to do. */
+export const WHY_PODS_STAY = {
+  "paused": "the workload is paused: resume it",
+  "on-delete": `its update strategy replaces no pods: delete them, or ${EVICT}`,
+  "partition": "the partition in its update strategy keeps them: lower it, or delete them",
+  "pause-step": "the Rollout rests at a pause step: promote it",
+  "not-replaced": `nothing shows that the workload's controller has replaced them: delete them, or ${EVICT}`,
+  "immutable": "a kubelet keeps its copy of an immutable source that was deleted and created again, " +
+    "and gives it even to new pods: put the new data in a source with a new name",
+} as const;
+
+export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): RolloutStatus {
+  const { workload: { progress, terminating }, roll, sent, immutable, eviction, reverted } = state;
+  if (terminating || progress.replicas === 0) return NO_ROLLOUT;
+  if (eviction && roll) {
+    const timesOutAt = roll.at + limits.rolloutTimeoutMs;
+    return now < timesOutAt ? { state: "progressing", timesOutAt, takesSlot: true } : { state: "failed" };
+  }
+  if (reverted) return { state: "reverted" };
+  if (sent) return statusOfSent(state, sent, limits, now);
+  return immutable ? { state: "stale-pods", why: "immutable" } : NO_ROLLOUT;
+}
+
+function statusOfSent(state: WorkloadState, sent: Sent, limits: RolloutLimits, now: number): RolloutStatus {
+  const { workload: { progress, pause }, finished, mayHaveOldPods } = state;
+  const stopped = whyStopped(state);
+  if (stopped && !sent.replaced) return { state: "stale-pods", why: stopped };
+  if (progress.failed && !finished && isStatusCurrent(state)) return { state: "failed" };
+
+  const timesOutAt = sent.at + limits.rolloutTimeoutMs;
+  const progressing = (timesOutAt: number): RolloutStatus => (
+    { state: "progressing", timesOutAt, takesSlot: hasSentMarker(state) && !finished && timesOutAt < Infinity }
+  );
+  if (now < timesOutAt) return progressing(timesOutAt);
+  // Paused time does not count, so a pause is never a failure. It can be of any length, so it gives up the slot.
+  if (progress.atPauseStep) return { state: "stale-pods", why: "pause-step" };
+  if (pause?.pausedByReroll) return progressing(Infinity);
+  if (!finished) return { state: "failed" };
+  return mayHaveOldPods ? { state: "stale-pods", why: "not-replaced" } : progressing(Infinity);
 }

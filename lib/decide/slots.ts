@@ -1,5 +1,6 @@
 /** Counts rollouts for `--max-rollouts`, `--max-rollouts-per-namespace` and `--halt-on-failure`. */
 
+import type { OtherWorkloads } from "../record/halt.ts";
 import type { WorkloadState } from "../record/state.ts";
 import type { RolloutsInProgress } from "./plan.ts";
 import type { RolloutStatus } from "./rollout.ts";
@@ -17,7 +18,7 @@ function setMember(sets: ByNamespace, state: WorkloadState, isMember: boolean): 
 }
 
 /**
- * The rollouts that reroll started and that are in progress or have failed. Each one in progress takes a slot. The sets
+ * The rollouts that take a slot, and those that have failed. The sets
  * are derived from the workloads' records and statuses, so a restart of reroll rebuilds them.
  */
 export class Slots {
@@ -29,14 +30,23 @@ export class Slots {
     return this.#inProgress;
   }
 
+  get failures(): number {
+    return this.#failed.values().reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** The failed rollouts, together with a way to look up any workload, as `updateHalts` needs them. */
+  failuresWith(states: Pick<OtherWorkloads, "stateOf">): OtherWorkloads {
+    return { failedIn: (namespace) => this.#failed.get(namespace) ?? [], stateOf: (uid) => states.stateOf(uid) };
+  }
+
   /**
    * Notes the state of a workload's rollout. Returns true if rolls that lack a slot or are halted need a new decision.
    */
-  update(state: WorkloadState, rollout: RolloutStatus["state"]): boolean {
-    const isProgressing = rollout === "progressing";
+  update(state: WorkloadState, rollout: RolloutStatus): boolean {
+    const isProgressing = rollout.state === "progressing" && rollout.takesSlot;
     const moved = setMember(this.#progressing, state, isProgressing);
     if (moved) this.#inProgress += isProgressing ? 1 : -1;
-    const failureChanged = setMember(this.#failed, state, rollout === "failed");
+    const failureChanged = setMember(this.#failed, state, rollout.state === "failed");
     return (moved && !isProgressing) || failureChanged;
   }
 
@@ -53,15 +63,6 @@ export class Slots {
     return {
       inCluster: this.#inProgress - excess - own,
       inNamespace: (inNamespace?.size ?? 0) - own,
-      // Only failures in the same namespace count, so that a tenant's failure, real or forged, halts no other tenant.
-      failureOf: (id) => {
-        const failed = this.#failed.get(namespace)?.values()
-          .find((other) =>
-            other !== state && other.roll?.sources.includes(id) && other.sources.get(id)?.stale !== true &&
-            other.sources.has(id)
-          );
-        return failed && `${failed.workload.kindName} ${failed.workload.name}`;
-      },
     };
   }
 }

@@ -8,6 +8,7 @@ import { messageOf } from "../base/text.ts";
 import type { Credentials, Identity } from "./auth/identity.ts";
 import { Connections } from "./connections.ts";
 import { Deadline } from "./deadline.ts";
+import { ServerClock } from "./server_clock.ts";
 import { toWire, type WireRequest } from "./wire.ts";
 
 /** Admission webhooks may take 30 s, and the server gives up on a write after 34 s. */
@@ -48,6 +49,7 @@ export class KubeClient implements StreamingApi {
   readonly #host: string;
   readonly #connections: Connections;
   readonly #inFlight = new Set<Call>();
+  readonly #serverClock = new ServerClock();
   #closed = false;
 
   constructor(credentials: Credentials, options: KubeClientOptions) {
@@ -102,6 +104,10 @@ export class KubeClient implements StreamingApi {
     this.#closed = true;
     for (const { deadline } of this.#inFlight) deadline.abort();
     this.#connections.discard();
+  }
+
+  serverTime(): number | undefined {
+    return this.#serverClock.latestAt(this.#options.clock.monotonic());
   }
 
   #begin(request: ApiRequest): Call {
@@ -166,6 +172,7 @@ export class KubeClient implements StreamingApi {
         client: this.#connections.for(identity),
       });
       code = String(response.status);
+      this.#serverClock.observe(response.headers.get("date"), startedAt, clock.monotonic());
       return response;
     } finally {
       onRequest?.({ method, host: this.#host, code, durationMs: clock.monotonic() - startedAt });

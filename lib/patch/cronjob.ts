@@ -3,6 +3,7 @@
 import type { V1Job, V1JobTemplateSpec } from "@kubernetes/client-node";
 import { ignoringFailures } from "../api/errors.ts";
 import { applyTo } from "../api/json_patch.ts";
+import { isControlledBy, listPages } from "../api/list.ts";
 import { isNewer } from "../api/resource_version.ts";
 import type { Api, KubeObject } from "../api/types.ts";
 import { dig, listAt, textAt } from "../base/json.ts";
@@ -13,7 +14,6 @@ import { KINDS } from "../workload/kinds.ts";
 import { jobName } from "../workload/spare.ts";
 import { readTemplate, type Template } from "../workload/template.ts";
 import { addressOf, type Workload } from "../workload/workload.ts";
-import { isControlledBy, listAll } from "./list.ts";
 import type { Marking } from "./markers.ts";
 
 /**
@@ -92,7 +92,7 @@ function hasEnded(job: KubeObject): boolean {
  * those that the CronJob controller started.
  */
 async function activeRun(api: Api, cronJob: Workload): Promise<string | undefined> {
-  for await (const job of listAll(api, { resource: KINDS.Job.resource, namespace: cronJob.namespace })) {
+  for await (const job of listPages(api, { resource: KINDS.Job.resource, namespace: cronJob.namespace })) {
     if (isControlledBy(job, cronJob.uid) && !hasEnded(job)) return job.metadata.name;
   }
 }

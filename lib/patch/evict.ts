@@ -1,85 +1,13 @@
-/** For the reload strategy `evict`: finds a workload's pods, chooses the next outdated one, and evicts it. */
+/** For the reload strategy `evict`: chooses a workload's next outdated pod, and evicts it. */
 
 import type { V1Eviction } from "@kubernetes/client-node";
 import { failedWith, ignoringFailures } from "../api/errors.ts";
-import { PODS, REPLICA_SETS, REPLICATION_CONTROLLERS } from "../api/resources.ts";
-import { SelectorError, selectorText } from "../api/selector.ts";
-import type { Api, KubeObject, Resource } from "../api/types.ts";
-import { listAt, objectAt, textAt, textsAt } from "../base/json.ts";
+import { PODS } from "../api/resources.ts";
+import type { Api } from "../api/types.ts";
 import type { Eviction } from "../record/format.ts";
-import { addressOf, type Workload } from "../workload/workload.ts";
-import { controllerOf, isControlledBy, listAll } from "./list.ts";
-
-/** The kinds through which a workload can own its pods, as a Deployment does through a ReplicaSet. */
-const INTERMEDIATE_OWNERS = new Map<string, Resource>([
-  ["ReplicaSet", REPLICA_SETS],
-  ["ReplicationController", REPLICATION_CONTROLLERS],
-]);
+import type { Pod } from "../workload/pod.ts";
 
 const UID_PREFIX_LENGTH = 8;
-
-/** A pod, trimmed to what eviction needs. */
-export interface Pod {
-  readonly name: string;
-  readonly uid: string;
-  /** In Unix seconds, which is the precision of `creationTimestamp`. */
-  readonly createdAt: number;
-  readonly ready: boolean;
-  readonly terminating: boolean;
-}
-
-function readPod(pod: KubeObject): Pod {
-  const { name, uid, creationTimestamp = "", deletionTimestamp } = pod.metadata;
-  const ready = listAt(pod, "status", "conditions")
-    .some((condition) => textAt(condition, "type") === "Ready" && textAt(condition, "status") === "True");
-  return {
-    name,
-    uid,
-    createdAt: Date.parse(creationTimestamp) / 1000,
-    ready,
-    terminating: deletionTimestamp !== undefined,
-  };
-}
-
-/**
- * The workload's `matchLabels` as a label selector. A custom resource may have none, or invalid ones. The result is
- * then undefined, and every pod of the namespace is listed.
- */
-function selectorOf(workload: KubeObject): string | undefined {
-  const matchLabels = Object.fromEntries(textsAt(objectAt(workload, "spec", "selector", "matchLabels")));
-  try {
-    return selectorText(matchLabels) || undefined;
-  } catch (error) {
-    if (error instanceof SelectorError) return undefined;
-    throw error;
-  }
-}
-
-/**
- * The workload's pods that have not run to an end. The selector only narrows the list. `ownerReferences` decide which
- * pods belong to the workload, because anyone can give a pod any label.
- */
-export async function ownedPods(api: Api, workload: Workload): Promise<Pod[]> {
-  const { namespace, uid } = workload;
-  const live = await api.request({ ...addressOf(workload), method: "GET" });
-  // By the uid of a pod's owner, so that each ReplicaSet is read only once.
-  const belongsToWorkload = new Map([[uid, true]]);
-  const pods: Pod[] = [];
-  for await (const pod of listAll(api, { resource: PODS, namespace }, selectorOf(live))) {
-    const owner = controllerOf(pod);
-    if (!owner || ["Succeeded", "Failed"].includes(textAt(pod, "status", "phase") ?? "")) continue;
-    const resource = INTERMEDIATE_OWNERS.get(owner.kind);
-    if (resource && !belongsToWorkload.has(owner.uid)) {
-      const intermediate = await ignoringFailures(
-        api.request({ method: "GET", resource, namespace, name: owner.name, metadataOnly: true }),
-        "not-found",
-      );
-      belongsToWorkload.set(owner.uid, intermediate?.metadata.uid === owner.uid && isControlledBy(intermediate, uid));
-    }
-    if (belongsToWorkload.get(owner.uid)) pods.push(readPod(pod));
-  }
-  return pods;
-}
 
 /**
  * Describes all current pods as outdated, in a form small enough for the record: the second in which the newest was

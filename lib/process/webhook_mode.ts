@@ -84,6 +84,7 @@ export class WebhookMode implements Role {
       followers: 0,
       recordsInMemory: 0,
       rolloutsInProgress: 0,
+      rolloutsFailed: 0,
       staleByReason: new Map(),
       oldestStaleMs: 0,
     };

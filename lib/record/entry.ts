@@ -28,6 +28,8 @@ export interface PendingChange {
   readonly awaitsReturn: boolean;
   /** Pods cannot start without the source. */
   readonly required: boolean;
+  /** The source took the place of an immutable one, so even a new pod may get the old data from its kubelet. */
+  readonly replacesImmutable: boolean;
 }
 
 /** What a workload's pods last got of one source: the stored entry, plus fields that exist only in memory. */
@@ -61,6 +63,7 @@ export interface EntryContext {
   readonly rolledAt?: number | undefined;
   readonly settings: Pick<Settings, "reloadOnCreate" | "reloadOnDelete">;
   readonly now: number;
+  readonly serverSecond: number;
 }
 
 const EVERY_KEY = () => true;
@@ -187,8 +190,25 @@ function markStale(
     live: seen !== undefined,
     awaitsReturn: !present && !reasons.onDelete,
     required: context.follow.required,
+    replacesImmutable: replacesImmutable(entry, source, seen !== undefined),
   };
-  return { ...entry, stale: true, staleAt: entry.staleAt ?? pending.last.latest, ahead: false, pending };
+  const isSameChange = entry.pending ? entry.pending.last === pending.last : entry.seen?.version === version;
+  const second = isSameChange && entry.seen ? entry.seen.second : context.serverSecond;
+  return {
+    ...entry,
+    stale: true,
+    staleAt: entry.staleAt ?? pending.last.latest,
+    seen: { version, second },
+    ahead: false,
+    pending,
+  };
+}
+
+function replacesImmutable(entry: SourceEntry, source: Source | undefined, sawChange: boolean): boolean {
+  // Nothing tells what the source was before a change that this process did not see. Go by what it is now.
+  if (!sawChange) return source?.immutable === true;
+  const replaced = source?.history?.lastReplacedImmutable;
+  return replaced !== undefined && isNewer(replaced.latest, entry.version);
 }
 
 /**

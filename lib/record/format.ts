@@ -17,6 +17,12 @@ export const MAX_STORED_SOURCES = 200;
 /** The limit on `Eviction.newest`. It is far more pods than one workload can create in one second. */
 const MAX_NEWEST_PODS = 5000;
 
+/** The limit on `Sent.oldRevisions`. Past it, reroll counts the revisions as unknown. */
+export const MAX_REVISIONS = 16;
+
+/** The limit on `ReplacedImmutable.nodes`: the most nodes that Kubernetes supports. */
+export const MAX_NODES = 5000;
+
 /** What a workload's pods last got of one source, as the record stores it. */
 export interface StoredEntry {
   /** The digest of the data that the pods got. Undefined if the source has never existed. */
@@ -39,6 +45,51 @@ export interface StoredEntry {
    * adoption. The pods have every change up to there, including those that reroll receives later.
    */
   readonly from?: Version | undefined;
+  /**
+   * For a stale entry: the second, by the API server's clock, by which reroll had seen the latest change. A pod that
+   * was created later has the change. This holds for as long as the source stays at `version`.
+   */
+  readonly seen?: { readonly version: Version; readonly second: number } | undefined;
+  readonly halt?: Halt | undefined;
+}
+
+/** Another workload's rollout failed on the data that this stale entry waits for. */
+export interface Halt {
+  /** The digest of all of the source's data at that time. */
+  readonly digest: string;
+  /** The kind and name of the workload that failed, and its uid. */
+  readonly workload: string;
+  readonly uid: string;
+}
+
+/** The changes that a rollout carries, reroll's or another writer's. They are sent until no old pod is left. */
+export interface Sent {
+  readonly sources: readonly SourceId[];
+  /** When the rollout began or was last resumed, in Unix milliseconds. `--rollout-timeout` runs from here. */
+  readonly at: number;
+  /** The second, by the API server's clock, by which the latest of the changes had been made. */
+  readonly changedAt: number;
+  /** The end of the marker of reroll's roll. Undefined if another writer began the rollout. */
+  readonly marker?: string | undefined;
+  /** The digest of the pod template that has the marker, without markers. It shows whether the marker left alone. */
+  readonly template?: string | undefined;
+  /** An Argo Rollout's `currentPodHash` before the roll. It shows the same, however Argo respells the template. */
+  readonly podHash?: string | undefined;
+  /** Every revision that may have had pods when the rollout began. Undefined if reroll does not know them all. */
+  readonly oldRevisions?: readonly string[] | undefined;
+  /** The rollout was paused when reroll last saw it. */
+  readonly paused?: boolean | undefined;
+  /** All old pods are gone or terminating. This is not stored: the status and the pods show it again. */
+  readonly replaced?: boolean | undefined;
+}
+
+/** Immutable sources that were deleted and created again with other data. A kubelet may still serve the old data. */
+export interface ReplacedImmutable {
+  readonly sources: readonly SourceId[];
+  /** As in `Sent`. */
+  readonly changedAt: number;
+  /** A digest of the name of each node whose kubelet has the old data. Undefined until the pods have been listed. */
+  readonly nodes?: readonly string[] | undefined;
 }
 
 /** The highest resourceVersion of the source that the replica which wrote the entry is known to have seen. */
@@ -50,11 +101,11 @@ export function highestVersion({ version, staleAt = version }: StoredEntry): Ver
 export interface LastRoll {
   readonly at: number;
   readonly sources: readonly SourceId[];
-  /** How many rolls in a row each came within a minute of the one before. */
+  /** How many rolls in a row each followed the one before without a break. `streakSoFar` says what a break is. */
   readonly streak: number;
   /**
-   * The end of the roll's marker, and the digest of the pod template without markers. Together they let reroll
-   * recognise a revert. Cleared once the workload no longer has the marker.
+   * The end of the roll's marker, and the digest of the pod template without markers. Only release 0.1.0 wrote this.
+   * `Sent` holds the same now.
    */
   readonly written?: { readonly marker: string; readonly template: string } | undefined;
 }
@@ -73,6 +124,8 @@ export interface Eviction {
 export interface WorkloadRecord {
   readonly sources: ReadonlyMap<SourceId, StoredEntry>;
   readonly roll?: LastRoll | undefined;
+  readonly sent?: Sent | undefined;
+  readonly immutable?: ReplacedImmutable | undefined;
   /** Another writer removed the marker of `roll` before its rollout had finished. */
   readonly reverted?: boolean | undefined;
   readonly eviction?: Eviction | undefined;
@@ -88,7 +141,10 @@ export type DecodedRecord =
 
 const uidTag = (uid: string): string => digestOf(uid).slice(0, 8);
 
-export function encodeRecord({ sources, roll, reverted, eviction, notice }: WorkloadRecord, uid: string): string {
+export function encodeRecord(record: WorkloadRecord, uid: string): string {
+  const { sources, roll, immutable, reverted, eviction, notice } = record;
+  // What was derived from `roll.written` can be derived again. Leaving it out spares such a record a rewrite.
+  const sent = roll?.written && roll.written.marker === record.sent?.marker ? undefined : record.sent;
   const entries = [...sources].sort(([a], [b]) => a < b ? -1 : 1).map(([id, entry]) => [id, {
     d: entry.digest,
     rv: entry.version,
@@ -97,6 +153,8 @@ export function encodeRecord({ sources, roll, reverted, eviction, notice }: Work
     stale: entry.stale || undefined,
     staleAt: entry.staleAt,
     from: entry.from,
+    seen: entry.seen && [entry.seen.version, entry.seen.second],
+    halt: entry.halt && { d: entry.halt.digest, workload: entry.halt.workload, uid: entry.halt.uid },
   }]);
   return JSON.stringify({
     v: FORMAT_VERSION,
@@ -108,6 +166,17 @@ export function encodeRecord({ sources, roll, reverted, eviction, notice }: Work
       streak: roll.streak,
       written: roll.written && [roll.written.marker, roll.written.template],
     },
+    sent: sent && {
+      sources: sent.sources,
+      at: sent.at,
+      changedAt: sent.changedAt,
+      marker: sent.marker,
+      template: sent.template,
+      podHash: sent.podHash,
+      old: sent.oldRevisions,
+      paused: sent.paused || undefined,
+    },
+    immutable: immutable && { sources: immutable.sources, changedAt: immutable.changedAt, nodes: immutable.nodes },
     reverted: reverted || undefined,
     eviction: eviction && { newestAt: eviction.newestAt, newest: eviction.newest, pods: eviction.pods },
     notice,
@@ -130,6 +199,7 @@ const matching = (form: RegExp) => (value: unknown): string =>
 const token = matching(/^[\w:.+-]{1,64}$/);
 const version = matching(/^(0|[1-9]\d{0,38})$/);
 const id = matching(/^[a-z]{1,16}(\/[-a-z0-9.]{1,253}){1,2}$/);
+const kindAndName = matching(/^[-\w.]{1,63} [-\w.:]{1,253}$/);
 const flag = (value: unknown): boolean => required(typeof value === "boolean" ? value : undefined);
 
 /** A whole number from 0 to the last millisecond that a `Date` can hold, so that it is also safe as a time. */
@@ -154,6 +224,47 @@ function readEntry(value: unknown): StoredEntry {
     stale: optional(dig(value, "stale"), flag),
     ...dig(value, "staleAt") !== undefined && { staleAt: version(dig(value, "staleAt")) },
     ...dig(value, "from") !== undefined && { from: version(dig(value, "from")) },
+    ...dig(value, "seen") !== undefined && { seen: readSeen(dig(value, "seen")) },
+    ...dig(value, "halt") !== undefined && { halt: readHalt(dig(value, "halt")) },
+  };
+}
+
+function readSeen(value: unknown): StoredEntry["seen"] {
+  const [first, second] = listAt(value);
+  return { version: version(first), second: count(second) };
+}
+
+function readHalt(value: unknown): Halt {
+  return {
+    digest: token(dig(value, "d")),
+    workload: kindAndName(dig(value, "workload")),
+    uid: token(dig(value, "uid")),
+  };
+}
+
+const sourcesIn = (value: unknown): SourceId[] => listAt(value, "sources").slice(0, MAX_STORED_SOURCES).map(id);
+
+const tokens = (limit: number) => (value: unknown): string[] =>
+  required(Array.isArray(value) && value.length <= limit ? value.map(token) : undefined);
+
+function readSent(value: unknown): Sent {
+  return {
+    sources: sourcesIn(value),
+    at: count(dig(value, "at")),
+    changedAt: count(dig(value, "changedAt")),
+    marker: optional(dig(value, "marker"), token),
+    template: optional(dig(value, "template"), token),
+    podHash: optional(dig(value, "podHash"), token),
+    oldRevisions: optional(dig(value, "old"), tokens(MAX_REVISIONS)),
+    paused: optional(dig(value, "paused"), flag),
+  };
+}
+
+function readImmutable(value: unknown): ReplacedImmutable {
+  return {
+    sources: sourcesIn(value),
+    changedAt: count(dig(value, "changedAt")),
+    nodes: optional(dig(value, "nodes"), tokens(MAX_NODES)),
   };
 }
 
@@ -161,7 +272,7 @@ function readRoll(value: unknown): LastRoll {
   const written = optional(dig(value, "written"), pair);
   return {
     at: count(dig(value, "at")),
-    sources: listAt(value, "sources").slice(0, MAX_STORED_SOURCES).map(id),
+    sources: sourcesIn(value),
     streak: count(dig(value, "streak")),
     written: written && { marker: written[0], template: written[1] },
   };
@@ -189,6 +300,8 @@ export function decodeRecord(text: string | undefined, uid: string): DecodedReco
     const record: WorkloadRecord = {
       sources: new Map(sources.map(([key, entry]) => [id(key), readEntry(entry)])),
       roll: optional(json.roll, readRoll),
+      sent: optional(json.sent, readSent),
+      immutable: optional(json.immutable, readImmutable),
       reverted: optional(json.reverted, flag),
       eviction: optional(json.eviction, readEviction),
       notice: optional(json.notice, token),

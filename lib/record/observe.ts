@@ -1,21 +1,17 @@
 /** Updates a workload's state from each version of the workload that a watch, a list or a reply brings. */
 
 import { isNewer, type Version } from "../api/resource_version.ts";
-import { sourceRef } from "../source/id.ts";
 import { SOURCE_KINDS } from "../source/source.ts";
+import { MAX_REFERENCES } from "../workload/references.ts";
 import { fingerprint } from "../workload/template.ts";
-import { baselineOf, hasMarker, type ReadOrigin, type Workload } from "../workload/workload.ts";
-import { decodeRecord, type LastRoll, type WorkloadRecord } from "./format.ts";
-import { changesOf, markDelivered, syncSources } from "./sources.ts";
+import { baselineOf, type ReadOrigin, type Workload } from "../workload/workload.ts";
+import { decodeRecord } from "./format.ts";
+import { dropUnusedImmutables, withReplacedImmutables } from "./immutable.ts";
+import { mergeStoredRecord, notInFuture } from "./merge.ts";
+import { isRestoredTemplate, markUnfinished, revisionsWithPods } from "./revisions.ts";
+import { endSent, followRollout, noteOtherRollout, sentOfEarlierRelease, withChanges } from "./sent.ts";
+import { changesOf, clearPending, staleEntriesOf, syncSources } from "./sources.ts";
 import { type ClusterView, type ExternalChange, recordText, type WorkloadState } from "./state.ts";
-
-/** How many replaced pod templates `WorkloadState.outgoing` remembers. */
-export const MAX_OUTGOING = 8;
-
-/** Limits the time of a stored roll to now. A future time would hold a slot, or damp the next roll, until then. */
-function notInFuture(roll: LastRoll | undefined, view: ClusterView): LastRoll | undefined {
-  return roll && { ...roll, at: Math.min(roll.at, view.now()) };
-}
 
 /**
  * The state of a workload that this process sees for the first time. A source without an entry in the record counts as
@@ -26,16 +22,17 @@ export function initState(
   baseline: Version,
   readSequence: number,
   view: ClusterView,
-): [WorkloadState, ExternalChange[]] {
+): WorkloadState {
   const reading = decodeRecord(workload.stored, workload.uid);
   const record = reading.state === "readable" && view.policyOf(workload).state === "annotation"
     ? reading.record
     : undefined;
-  const written = record?.roll?.written;
   const state: WorkloadState = {
     workload,
     sources: new Map(record?.sources),
     roll: notInFuture(record?.roll, view),
+    sent: notInFuture(record?.sent, view),
+    immutable: record?.immutable,
     reverted: record?.reverted ?? false,
     eviction: record?.eviction,
     notice: record?.notice,
@@ -44,13 +41,16 @@ export function initState(
     templateGeneration: workload.generation,
     hasUntriedSources: false,
     finished: false,
-    rolling: written?.template === workload.template.digest,
-    outgoing: undefined,
+    earlierRevisions: undefined,
+    earlierEntries: undefined,
+    listedPods: undefined,
+    mayHaveOldPods: false,
   };
+  state.sent ??= sentOfEarlierRelease(state);
   syncSources(state, baseline, view, true);
-  const externalChanges = detectRevert(state);
-  detectFinish(state);
-  return [state, externalChanges];
+  followRollout(state, view.now());
+  dropUnusedImmutables(state);
+  return state;
 }
 
 /**
@@ -65,36 +65,67 @@ export function observe(
   commitOwnRoll?: () => void,
 ): ExternalChange[] {
   const previous = state.workload;
-  const externalChanges: ExternalChange[] = [];
-  const wasFinished = state.finished;
   const generations = (next.templateOwner ?? next).generation - (previous.templateOwner ?? previous).generation;
   const templateChanged = generations !== 0 && fingerprint(next.template) !== fingerprint(previous.template);
+  const oldRevisions = templateChanged ? revisionsWithPods(state) : undefined;
+  if (templateChanged && state.finished && state.sent?.replaced) endSent(state);
 
   state.workload = next;
-  if (templateChanged) {
-    beginRollout(state);
-    trackOutgoing(state, previous);
-  } else if (generations > 1) {
-    // Generations were skipped. One of them may have had another pod template, whose pods are still running.
+  // If generations were skipped, one of them may have had another pod template, whose pods are still running.
+  if (templateChanged || generations > 1) {
     markUnfinished(state);
+    state.earlierRevisions = generations > 1 ? undefined : oldRevisions;
   }
-  commitOwnRoll?.();
+  if (commitOwnRoll) commitOwnRoll();
+  else if (templateChanged) noteOtherRollout(state, view.now());
   const recordChanged = next.stored !== previous.stored;
   if (recordChanged) mergeStoredRecord(state, view);
-  const baseline = baselineOf(origin, next.version);
-  syncSources(state, baseline, view, templateChanged || patternsOf(next) !== patternsOf(previous));
 
-  if (templateChanged && !commitOwnRoll) {
-    const replacesAll = [previous, next].every(({ progress }) => progress.replaces === "all" && !progress.paused);
-    if (wasFinished && replacesAll) externalChanges.push(...deliverByOtherRollout(state, origin, view));
-  }
-  externalChanges.push(...detectRevert(state));
-  detectFinish(state);
+  const baseline = baselineOf(origin, next.version);
+  if (templateChanged) syncSourcesOfNewTemplate(state, baseline, view);
+  else syncSources(state, baseline, view, patternsOf(next) !== patternsOf(previous));
+  if (oldRevisions && !commitOwnRoll) sendByOtherRollout(state, oldRevisions, origin, view);
+  followRollout(state, view.now());
+  dropUnusedImmutables(state);
+
   if (origin.by === "read") state.readSequence = Math.max(state.readSequence, origin.startSequence);
-  if (recordChanged && !commitOwnRoll && next.stored !== recordText(state, view.policyOf(next))) {
-    externalChanges.push({ type: "recordAltered" });
-  }
-  return externalChanges;
+  const isAltered = recordChanged && !commitOwnRoll && next.stored !== recordText(state, view.policyOf(next));
+  return isAltered ? [{ type: "recordAltered" }] : [];
+}
+
+/**
+ * Pods of an earlier template keep running until a rollout finishes, and an undo keeps them for good. So the entry of a
+ * source that the new template does not use is put aside, and counts again if a later template uses that source.
+ */
+function syncSourcesOfNewTemplate(state: WorkloadState, baseline: Version, view: ClusterView): void {
+  const entries = new Map([...state.earlierEntries ?? [], ...state.sources]);
+  for (const [id, entry] of entries) state.sources.set(id, entry);
+  syncSources(state, baseline, view, true);
+  const unused = [...entries].filter(([id]) => !state.sources.has(id)).slice(0, MAX_REFERENCES);
+  state.earlierEntries = unused.length > 0 ? new Map(unused) : undefined;
+}
+
+/** If another writer's rollout will replace every pod, it carries each pending change that provably came before it. */
+function sendByOtherRollout(
+  state: WorkloadState,
+  oldRevisions: readonly string[],
+  origin: ReadOrigin,
+  view: ClusterView,
+): void {
+  const { workload } = state;
+  const { replaces, paused } = workload.progress;
+  if (replaces !== "all" || paused || isRestoredTemplate(workload, oldRevisions)) return;
+  const carried = changesOf(state, view).filter(({ pending: { last, awaitsReturn } }) => {
+    // Only a watch event gives the resourceVersion of the template change itself. A listed workload's may come from a
+    // later write to its status, so there the proof is a read after the change that still had the old template.
+    const watchedAfter = origin.by === "watch" && isNewer(workload.version, last.latest);
+    return !awaitsReturn && (watchedAfter || state.readSequence > last.sequence);
+  });
+  if (carried.length === 0) return;
+  const entries = staleEntriesOf(carried);
+  state.sent = { ...withChanges(state.sent, entries), at: view.now(), oldRevisions };
+  state.immutable = withReplacedImmutables(state, entries);
+  clearPending(state, carried, view);
 }
 
 /**
@@ -104,119 +135,4 @@ export function observe(
 function patternsOf({ followRules }: Workload): string {
   return SOURCE_KINDS.map((kind) => followRules?.[kind].patterns.length ? JSON.stringify(followRules[kind]) : "")
     .join();
-}
-
-function markUnfinished(state: WorkloadState): void {
-  state.templateGeneration = state.workload.generation;
-  state.finished = false;
-}
-
-/** Notes that a new rollout has begun. It replaces any pods that a revert left behind. */
-export function beginRollout(state: WorkloadState): void {
-  markUnfinished(state);
-  state.reverted = false;
-}
-
-function detectFinish(state: WorkloadState): void {
-  const { complete, observedGeneration } = state.workload.progress;
-  if (!complete || observedGeneration < state.templateGeneration) return;
-  state.finished = true;
-  state.rolling = false;
-  state.outgoing = undefined;
-}
-
-/** Merges a changed annotation into the state. It takes only what is newer than this replica's memory. */
-function mergeStoredRecord(state: WorkloadState, view: ClusterView): void {
-  const { workload, sources } = state;
-  const reading = decodeRecord(workload.stored, workload.uid);
-  state.annotation = reading.state;
-  if (reading.state !== "readable" || view.policyOf(workload).state === "memory") return;
-
-  for (const [id, stored] of reading.record.sources) {
-    const inMemory = sources.get(id);
-    const ref = sourceRef(id, workload.namespace);
-    const cached = ref && view.getSource(ref);
-    const isAhead = !cached || isNewer(stored.version, cached.feedVersion);
-    // This replica has no such entry, though its feed has passed that version. A rollback restored an old record.
-    if (!inMemory && !isAhead) continue;
-    const isLater = !inMemory || isNewer(stored.version, inMemory.version);
-    const takesStored = view.leading
-      // The leader has seen every change up to its feed's version. So it takes a later entry only if that is ahead of
-      // the feed, replaces a stale entry, or has the same data.
-      ? !cached || (isLater && (isAhead || inMemory?.stale || stored.digest === inMemory?.digest && !stored.stale))
-      : isLater || stored.version === inMemory.version || inMemory.provisional;
-    // The record now has this source, so the entry stops being provisional: an old record must not replace it later.
-    if (inMemory?.provisional && !takesStored) sources.set(id, { ...inMemory, provisional: false });
-    if (!takesStored) continue;
-    const isSameData = stored.digest === inMemory?.digest && stored.part?.tag === inMemory?.part?.tag;
-    sources.set(id, {
-      ...stored,
-      unsalted: isSameData ? inMemory?.unsalted : undefined,
-      pending: stored.stale ? inMemory?.pending : undefined,
-    });
-  }
-  mergeStoredRoll(state, reading.record, view);
-}
-
-/** Takes over another replica's roll if the workload has its marker. A standby also takes the other stored fields. */
-function mergeStoredRoll(
-  state: WorkloadState,
-  { roll, reverted, eviction, notice }: WorkloadRecord,
-  view: ClusterView,
-): void {
-  const isLater = (roll?.at ?? 0) > (state.roll?.at ?? 0);
-  const isInPlace = roll?.written !== undefined && hasMarker(state.workload, roll.written.marker);
-  if (
-    roll && isInPlace && roll.written?.marker !== state.roll?.written?.marker &&
-    (isLater || !state.roll?.written)
-  ) {
-    state.roll = notInFuture(roll, view);
-    state.rolling = true;
-    beginRollout(state);
-  }
-  if (view.leading || (roll?.at ?? 0) < (state.roll?.at ?? 0) && !isInPlace) return;
-  Object.assign(state, { roll: notInFuture(roll, view), reverted: reverted ?? false, eviction, notice });
-}
-
-/** Another writer's rollout replaces every pod, so it delivers each pending change that provably came before it. */
-function deliverByOtherRollout(state: WorkloadState, origin: ReadOrigin, view: ClusterView): ExternalChange[] {
-  const delivered = changesOf(state, view).filter(({ pending: { last, awaitsReturn } }) => {
-    // Only a watch event gives the resourceVersion of the template change itself. A listed workload's may come from a
-    // later write to its status, so there the proof is a read after the change that still had the old template.
-    const watchedAfter = origin.by === "watch" && isNewer(state.workload.version, last.latest);
-    return !awaitsReturn && (watchedAfter || state.readSequence > last.sequence);
-  });
-  if (delivered.length === 0) return [];
-  markDelivered(state, delivered, view);
-  return [{ type: "superseded", causes: delivered.map(({ cause }) => cause) }];
-}
-
-/**
- * Remembers the entries of a pod template that was just replaced, and restores them if that template returns before a
- * rollout finishes. Its pods then survive with the data that they had: they lack what the abandoned rollout was to
- * deliver, and any change to a source that the abandoned template did not use.
- */
-function trackOutgoing(state: WorkloadState, previous: Workload): void {
-  const { sources, workload: { template } } = state;
-  const survivors = state.outgoing?.get(fingerprint(template));
-  const isRoll = !survivors && template.markers.some(({ hash }) => !hasMarker(previous, hash));
-  // A new marker means that this is a roll. Remember nothing: reverting a roll is reported, and never rolls again.
-  if (isRoll) return state.outgoing = undefined;
-  const outgoing = state.outgoing ??= new Map();
-  if (outgoing.size < MAX_OUTGOING) outgoing.set(fingerprint(previous.template), new Map(sources));
-  for (const [id, entry] of survivors ?? []) sources.set(id, entry);
-}
-
-/**
- * Notices that the marker of reroll's last roll is gone. reroll never writes it again. This is a revert, which may
- * leave old pods running, if the rollout had not finished and nothing else in the pod template changed.
- */
-function detectRevert(state: WorkloadState): ExternalChange[] {
-  const { roll, workload, rolling } = state;
-  if (!roll?.written || hasMarker(workload, roll.written.marker)) return [];
-  state.roll = { ...roll, written: undefined };
-  state.rolling = false;
-  if (!rolling || workload.template.digest !== roll.written.template) return [];
-  state.reverted = true;
-  return [{ type: "reverted" }];
 }

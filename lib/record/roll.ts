@@ -1,47 +1,64 @@
 /** Plans a roll by reroll, and applies it to the workload's state once the write has succeeded. */
 
-import { type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
-import { beginRollout } from "./observe.ts";
-import { type Change, markDelivered } from "./sources.ts";
+import type { RolloutLimits } from "../options/settings.ts";
+import { type Eviction, type LastRoll, MAX_STORED_SOURCES, type ReplacedImmutable, type Sent } from "./format.ts";
+import { withReplacedImmutables } from "./immutable.ts";
+import { markUnfinished } from "./revisions.ts";
+import { hasSentMarker, sentByRoll, whyStopped } from "./sent.ts";
+import { type Change, clearPending, staleEntriesOf } from "./sources.ts";
 import { type ClusterView, pendingChanges, recordText, type WorkloadState } from "./state.ts";
 
 /** A change that comes within this time of the last roll continues the streak that flap damping counts. */
-const STREAK_GAP_MS = 60_000;
-/** How much of a marker the record keeps: enough to recognise it, and the whole of an Argo Rollout's `restartAt`. */
-const MARKER_TAIL_LENGTH = 20;
+const STREAK_GAP_MS = 10_000;
 
 /** A roll as it was planned. Its sources may change again before reroll learns that the write succeeded. */
 export interface Roll {
   readonly changes: readonly Change[];
   readonly last: LastRoll;
+  /** Undefined unless the roll writes a marker. */
+  readonly sent: Sent | undefined;
+  readonly immutable: ReplacedImmutable | undefined;
   readonly eviction?: Eviction | undefined;
 }
 
-/** How many rolls in a row came just before the pending changes. 0 if they came over a minute after the last roll. */
-export function streakSoFar(state: WorkloadState): number {
-  const { roll } = state;
-  const continues = roll && pendingChanges(state).some(([, pending]) => pending.since - roll.at <= STREAK_GAP_MS);
-  return continues ? roll.streak : 0;
+/**
+ * How many rolls in a row came just before the pending changes. The streak goes on if a change came within ten seconds
+ * of the last roll, or while that roll is still replacing pods. A source that changes at a steady, slower pace, such as
+ * a leased password, is never damped.
+ */
+export function streakSoFar(state: WorkloadState, limits: Pick<RolloutLimits, "rolloutTimeoutMs">): number {
+  const { roll, eviction, finished } = state;
+  if (!roll) return 0;
+  const isReplacingPods = eviction !== undefined || (hasSentMarker(state) && !finished && !whyStopped(state));
+  const gapMs = isReplacingPods ? Math.max(STREAK_GAP_MS, limits.rolloutTimeoutMs) : STREAK_GAP_MS;
+  return pendingChanges(state).some(([, { since }]) => since - roll.at <= gapMs) ? roll.streak : 0;
 }
 
 export function planRoll(
   state: WorkloadState,
   changes: readonly Change[],
   marker: string | undefined,
-  now: number,
+  view: ClusterView,
 ): Roll {
-  const last: LastRoll = {
-    at: now,
-    sources: changes.slice(0, MAX_STORED_SOURCES).map(({ id }) => id),
-    streak: streakSoFar(state) + 1,
-    written: marker === undefined
-      ? undefined
-      : { marker: marker.slice(-MARKER_TAIL_LENGTH), template: state.workload.template.digest },
+  const at = view.now();
+  const entries = staleEntriesOf(changes);
+  const sources = changes.slice(0, MAX_STORED_SOURCES).map(({ id }) => id);
+  return {
+    changes,
+    last: { at, sources, streak: streakSoFar(state, view.settings) + 1 },
+    sent: marker === undefined ? undefined : sentByRoll(state, entries, marker, at),
+    immutable: withReplacedImmutables(state, entries),
   };
-  return { changes, last };
 }
 
-const fieldsAfter = (roll: Roll) => ({ roll: roll.last, eviction: roll.eviction, reverted: false, notice: undefined });
+const fieldsAfter = ({ last, sent, immutable, eviction }: Roll) => ({
+  roll: last,
+  sent,
+  immutable,
+  eviction,
+  reverted: false,
+  notice: undefined,
+});
 
 /** The record as it will be after the roll. It is sent in the same write as the roll. */
 export function recordTextAfter(state: WorkloadState, roll: Roll, view: ClusterView): string | undefined {
@@ -51,9 +68,9 @@ export function recordTextAfter(state: WorkloadState, roll: Roll, view: ClusterV
 
 /** Applies a roll to the state, once it is known to have happened. */
 export function commitRoll(state: WorkloadState, roll: Roll, view: ClusterView): void {
-  Object.assign(state, fieldsAfter(roll), { outgoing: undefined, rolling: roll.last.written !== undefined });
-  if (state.rolling) beginRollout(state);
-  markDelivered(state, roll.changes, view);
+  Object.assign(state, fieldsAfter(roll));
+  if (roll.sent) markUnfinished(state);
+  clearPending(state, roll.changes, view);
 }
 
 /** Ends this eviction. If a later roll has begun another one meanwhile, that one goes on. */

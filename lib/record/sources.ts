@@ -17,6 +17,7 @@ import {
   upToDate,
 } from "./entry.ts";
 import { highestVersion } from "./format.ts";
+import { noteMarker } from "./sent.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "./state.ts";
 
 /**
@@ -49,18 +50,25 @@ function contextOf(
   const follow = matchSource(workload, { ...ref, sourceAnnotations, recorded, skipsPatterns }, policy, view.settings);
   if (!follow.follows) return "unfollowed";
   if (!cached || assumesAllowed) return "unknown";
-  const rolledAt = state.roll?.at;
-  return { cached, follow, workloadVersion: workload.version, rolledAt, settings: view.settings, now: view.now() };
+  return {
+    cached,
+    follow,
+    workloadVersion: workload.version,
+    rolledAt: state.roll?.at,
+    settings: view.settings,
+    now: view.now(),
+    serverSecond: view.serverSecond(),
+  };
 }
 
 /**
- * True if the pod template has a marker for exactly this state of the source. That proves a roll that the record may
+ * The pod template's marker for exactly this state of the source, if it has one. That proves a roll that the record may
  * not show: another replica's, or that of the Deployment which holds an Argo Rollout's template.
  */
-function hasMarkerFor({ workload }: WorkloadState, id: SourceId, current: SourceEntry): boolean {
+function markerFor({ workload }: WorkloadState, id: SourceId, current: SourceEntry): string | undefined {
   const { markers } = workload.template;
   const stamp = markers.length > 0 ? markerPrefixOf(id, current) : undefined;
-  return stamp !== undefined && markers.some(({ hash }) => hash.startsWith(stamp));
+  return stamp && markers.find(({ hash }) => hash.startsWith(stamp))?.hash;
 }
 
 /** Updates or removes the entry of one source. Without an entry, the source is adopted as of `baseline`. */
@@ -83,9 +91,12 @@ export function syncSource(
   }
 
   let entry = before ? assess(before, context) : adopt(baseline, context);
+  if (entry.pending && entry.pending.last !== before?.pending?.last) state.listedPods = undefined;
   if (entry.pending && !entry.pending.awaitsReturn) {
     const current = upToDate(entry, context);
-    if (hasMarkerFor(state, id, current)) entry = current;
+    const marker = markerFor(state, id, current);
+    if (marker && !workload.kind.batch) noteMarker(state, id, entry, marker, view.now());
+    if (marker) entry = current;
   }
   // Drop the entry of a deleted source that only a pattern found. Otherwise generated names would pile up for ever.
   const isForgotten = context.follow.byPattern && !context.cached.source && !entry.ahead &&
@@ -149,6 +160,8 @@ export interface Change {
   readonly current: SourceEntry;
 }
 
+export const staleEntriesOf = (changes: readonly Change[]) => changes.map(({ id, got }) => [id, got] as const);
+
 export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
   const policy = view.policyOf(state.workload);
   return pendingChanges(state).flatMap(([id, pending]) => {
@@ -171,8 +184,8 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
   });
 }
 
-/** Marks these changes as delivered. A source that has changed again since `changesOf` becomes stale again. */
-export function markDelivered(state: WorkloadState, changes: readonly Change[], view: ClusterView): void {
+/** Ends these pending changes, which are now sent or delivered. A source that has changed again since `changesOf` becomes stale again. */
+export function clearPending(state: WorkloadState, changes: readonly Change[], view: ClusterView): void {
   for (const { id, current, cause } of changes) {
     if (!state.sources.has(id)) continue;
     state.sources.set(id, current);
@@ -196,7 +209,7 @@ export function presumeDelivered(state: WorkloadState, view: ClusterView): boole
   if (!leavesNoRecord) return false;
   const actedOn = changesOf(state, view)
     .filter(({ pending }) => view.now() - pending.last.at > LEADER_HAS_ACTED_MS + policy.debounceMs);
-  markDelivered(state, actedOn, view);
+  clearPending(state, actedOn, view);
   return actedOn.length > 0;
 }
 

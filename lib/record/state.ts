@@ -1,19 +1,33 @@
 /** reroll's in-memory state of one workload, and the record that should be stored for it. */
 
+import { BEFORE_ALL } from "../api/resource_version.ts";
 import { digestOf } from "../hash/digest.ts";
 import type { PolicyInForce } from "../match/policy.ts";
 import type { Policy, Settings } from "../options/settings.ts";
 import type { SourceId } from "../source/id.ts";
-import type { CachedSource, Cause, SourceKind, SourceRef } from "../source/source.ts";
+import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { PendingChange, SourceEntry } from "./entry.ts";
-import { type DecodedRecord, encodeRecord, type Eviction, type LastRoll, MAX_STORED_SOURCES } from "./format.ts";
+import {
+  type DecodedRecord,
+  decodeRecord,
+  encodeRecord,
+  type Eviction,
+  type LastRoll,
+  MAX_STORED_SOURCES,
+  type ReplacedImmutable,
+  type Sent,
+  type StoredEntry,
+  type WorkloadRecord,
+} from "./format.ts";
 
 /** What the functions in `record/` may read besides the workload: the caches, the settings and the time. */
 export interface ClusterView {
   readonly settings: Settings;
   readonly leading: boolean;
   now(): number;
+  /** The latest that it can be now by the API server's clock, in Unix seconds. */
+  serverSecond(): number;
   /** Undefined if nothing is known about the source, as when its kind cannot be listed in that namespace. */
   getSource(source: SourceRef): CachedSource | undefined;
   /** True if reroll is meant to watch this kind of source in this namespace, but has no list of them. */
@@ -30,6 +44,8 @@ export interface WorkloadState {
   workload: Workload;
   readonly sources: Map<SourceId, SourceEntry>;
   roll: LastRoll | undefined;
+  sent: Sent | undefined;
+  immutable: ReplacedImmutable | undefined;
   reverted: boolean;
   eviction: Eviction | undefined;
   notice: string | undefined;
@@ -47,23 +63,24 @@ export interface WorkloadState {
   templateGeneration: number;
   /** True once the workload's status has shown that the rollout of the current pod template finished. */
   finished: boolean;
-  /** True while the rollout that reroll's last roll started has not finished. */
-  rolling: boolean;
+  /** The revisions before the current one that may still have pods. Undefined if reroll has not seen them all. */
+  earlierRevisions: readonly string[] | undefined;
+  /** The entries of sources that only those earlier revisions use. They count again if such a revision is restored. */
+  earlierEntries: Map<SourceId, SourceEntry> | undefined;
   /**
-   * For each pod template that another writer has replaced, by fingerprint: the entries as they were at that time. They
-   * are kept until a rollout finishes, because pods of that template may run until then.
+   * The uids from the first list of the workload's pods after the latest change. Any other pod is newer than the
+   * change, even if its `creationTimestamp` is of the same second.
    */
-  outgoing: Map<string, ReadonlyMap<SourceId, SourceEntry>> | undefined;
+  listedPods: ReadonlySet<string> | undefined;
+  /** True if the last check of the pods, or failing that of the status, could not rule out an old pod that stays. */
+  mayHaveOldPods: boolean;
 }
 
 /** Something that another writer did to a workload, and that the controller has to report or answer. */
-export type ExternalChange =
-  /** Its rollout delivers these pending changes, so reroll need not roll for them. */
-  | { readonly type: "superseded"; readonly causes: readonly Cause[] }
-  /** It removed reroll's marker before the rollout had finished. */
-  | { readonly type: "reverted" }
+export interface ExternalChange {
   /** It changed or removed the record, which now differs from the state in memory. */
-  | { readonly type: "recordAltered" };
+  readonly type: "recordAltered";
+}
 
 export function pendingChanges({ sources }: WorkloadState): [SourceId, PendingChange][] {
   const changes: [SourceId, PendingChange][] = [];
@@ -101,4 +118,24 @@ export function recordText(state: WorkloadState, policy: Policy): string | undef
   if (reason === "newer") return workload.stored;
   if (!reason && (sources.size > 0 || eviction)) return encodeRecord(state, workload.uid);
   return state.annotation === "readable" ? undefined : workload.stored;
+}
+
+/**
+ * True if the stored record is out of date only in ways that cannot cause or lose a roll for a source that it has: a
+ * key that does not count has changed, a stale source has changed again, or a source has come or gone.
+ */
+export function needsOnlyRoutineSave(state: WorkloadState): boolean {
+  const { stored, uid } = state.workload;
+  const decoded = decodeRecord(stored, uid);
+  if (decoded.state !== "readable") return false;
+  const essentials = (record: WorkloadRecord, other: WorkloadRecord) => {
+    const entries = record.sources.entries()
+      .filter(([id, { stale }]) => stale || other.sources.has(id))
+      .map(([id, entry]): [SourceId, StoredEntry] => [
+        id,
+        { ...entry, seen: undefined, ...entry.part && { digest: undefined, version: BEFORE_ALL } },
+      ]);
+    return encodeRecord({ ...record, sources: new Map(entries) }, uid);
+  };
+  return essentials(state, decoded.record) === essentials(decoded.record, state);
 }

@@ -37,8 +37,9 @@ export class Metrics {
         return this.#countRoll(occurrence, true);
       case "rollFailed":
         return this.#countRoll(occurrence, false);
-      case "superseded":
-        return series.superseded.increment({});
+      case "delivered":
+        if (occurrence.by === "rollout") series.superseded.increment({});
+        return;
       case "saved":
         return series.saves.increment({});
       case "warning":

@@ -57,6 +57,7 @@ const REASON_MESSAGES: Readonly<Record<string, string>> = {
   Evicted: "Evicted an outdated pod",
   EvictionBlocked: "An outdated pod cannot be evicted yet",
   Flapping: "Sources keep changing; spacing out the rolls",
+  ImmutableSource: "A kubelet keeps the old data of an immutable source",
   InternalError: "Internal error while handling a workload",
   InvalidAnnotation: "An annotation or a workloadRef is invalid",
   InvalidConfiguration: "The live configuration has a problem",
@@ -73,6 +74,11 @@ const REASON_MESSAGES: Readonly<Record<string, string>> = {
   UnreadableRecord: "The record cannot be read",
 };
 
+const DELIVERED_BY = {
+  rollout: "Another writer's rollout delivered the change",
+  pods: "Every pod has been replaced since the change",
+};
+
 function writeLog(log: Log, occurrence: Occurrence): void {
   switch (occurrence.type) {
     case "rolled":
@@ -83,8 +89,8 @@ function writeLog(log: Log, occurrence: Occurrence): void {
       return log.info("Would roll", fieldsOf(occurrence));
     case "stale":
       return log.info("Stale", fieldsOf(occurrence));
-    case "superseded":
-      return log.info("Another writer's rollout delivered the change", fieldsOf(occurrence));
+    case "delivered":
+      return log.info(DELIVERED_BY[occurrence.by], fieldsOf(occurrence));
     case "waiting":
       return log.info("Waiting", {
         ...fieldsOf(occurrence),
@@ -157,6 +163,8 @@ function eventFor(occurrence: Occurrence): EventInput | undefined {
         ...event("Normal", "Stale", "Restart this workload yourself, because its mode is notify"),
         distinct: true,
       };
+    case "delivered":
+      return event("Normal", "Delivered", DELIVERED_BY[occurrence.by]);
     case "waiting":
       return event("Normal", "Waiting", formatWaitingMessage(occurrence));
     case "warning":

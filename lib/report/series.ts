@@ -106,6 +106,11 @@ export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): F
     gauge("reroll_records_in_memory", "Records that a restart would lose.", gauges.recordsInMemory),
     gauge("reroll_rollouts_in_progress", "Unfinished rollouts that reroll started.", gauges.rolloutsInProgress),
     gauge(
+      "reroll_rollouts_failed",
+      "Rollouts that carry a change and have failed, timed out or been aborted.",
+      gauges.rolloutsFailed,
+    ),
+    gauge(
       "reroll_stale_workloads",
       "Workloads that have yet to get a change, by what they wait for.",
       [...gauges.staleByReason].map(([reason, count]) => [{ reason }, count]),

@@ -50,7 +50,7 @@ export function applyUpdate(
   const wasRestored = isNewer(previous.version, next.version);
   const replaced = previous.deleted || previous.uid !== next.uid;
   if (!wasRestored && !replaced && previous.digest === next.digest) {
-    return { ...previous, version: next.version, sourceAnnotations: next.sourceAnnotations };
+    return { ...previous, version: next.version, sourceAnnotations: next.sourceAnnotations, immutable: next.immutable };
   }
   // A lower resourceVersion means that etcd was restored. It will reuse the history's versions, so drop the history.
   const past = wasRestored ? undefined : previous.history;
@@ -58,7 +58,12 @@ export function applyUpdate(
   if (!replaced) return { ...next, history };
   return {
     ...next,
-    history: { ...history, lastCreated: point, lastDeleted: past && previous.deleted && past.lastDeleted || point },
+    history: {
+      ...history,
+      ...previous.immutable && { lastReplacedImmutable: point },
+      lastCreated: point,
+      lastDeleted: past && previous.deleted && past.lastDeleted || point,
+    },
   };
 }
 

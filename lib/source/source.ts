@@ -68,6 +68,8 @@ export interface History {
   readonly anyKey?: ChangePoint | undefined;
   /** When the source was last created. */
   readonly lastCreated?: ChangePoint;
+  /** When the source was last created in place of an immutable one. */
+  readonly lastReplacedImmutable?: ChangePoint;
   /** When the source was last deleted. */
   readonly lastDeleted?: ChangePoint;
 }
@@ -88,6 +90,7 @@ export interface Source extends SourceRef {
   readonly deleted: boolean;
   /** Undefined until this process sees the source being created, changed or deleted. */
   readonly history: History | undefined;
+  readonly immutable?: boolean;
   /** Set only for a SecretProviderClass. */
   readonly mounts?: Mounts;
 }
@@ -150,6 +153,7 @@ export function readSource(
     dataSequence: sequence,
     deleted: false,
     history: undefined,
+    immutable: object.immutable === true,
   };
 }
 

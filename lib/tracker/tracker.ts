@@ -88,6 +88,10 @@ export class Tracker implements ClusterView, ClusterListener {
     return this.#states.get(uid);
   }
 
+  serverSecond(): number {
+    return Math.floor((this.#parts.api.serverTime?.() ?? this.now()) / 1000);
+  }
+
   now(): number {
     return this.#parts.clock.now();
   }
@@ -239,7 +243,7 @@ export class Tracker implements ClusterView, ClusterListener {
     // follow none of the sources in its record.
     if (workload.argo?.workloadRef && !cluster.workloadsSynced(namespace)) return;
     const selectedAt = cluster.namespaces.get(namespace)?.selectedAt ?? baseline;
-    const [state, externalChanges] = initState(
+    const state = initState(
       this.#withTemplateOwner(workload),
       newest(baseline, selectedAt),
       readSequence,
@@ -247,7 +251,7 @@ export class Tracker implements ClusterView, ClusterListener {
     );
     this.#states.set(workload.uid, state);
     this.#index.update(state, undefined, state.workload);
-    this.#listener.stateChanged(state, externalChanges);
+    this.#listener.stateChanged(state, []);
   }
 
   #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {

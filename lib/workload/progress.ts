@@ -8,14 +8,20 @@ export interface Progress {
   readonly observedGeneration: number;
   /** Every pod that the update strategy replaces is updated and available. */
   readonly complete: boolean;
+  /** Every pod, apart from terminating ones, is of the current revision. It need not be available. */
+  readonly allUpdated: boolean;
   /** The workload's own controller reports that the rollout failed. */
   readonly failed: boolean;
+  /** An Argo Rollout has gone back to its stable pods, and stays there until someone acts. */
+  readonly aborted?: boolean;
+  /** The workload's spec says to replace no pods for now. */
   readonly paused: boolean;
-  /**
-   * Which pods the workload's controller replaces when the pod template changes. "some" also covers the cases where
-   * reroll cannot be sure that it replaces all.
-   */
-  readonly replaces: "all" | "some" | "none";
+  /** An Argo Rollout rests at a step of its own strategy, for a time or until it is promoted. */
+  readonly atPauseStep?: boolean;
+  /** Which pods the workload's controller replaces when the pod template changes. */
+  readonly replaces: "all" | "partition" | "none" | "unknown";
+  /** Set if the controller stops all old pods, or each old pod, before it starts a replacement. */
+  readonly stopsFirst?: "all" | "each" | undefined;
   /** The desired number of pods, if known. */
   readonly replicas: number | undefined;
 }
@@ -25,47 +31,72 @@ const desiredReplicas = (object: unknown): number => numberAt(object, "spec", "r
 const isPaused = (object: unknown): boolean => dig(object, "spec", "paused") === true;
 const isOnDelete = (object: unknown): boolean => textAt(object, "spec", "updateStrategy", "type") === "OnDelete";
 
+/** A field of the update strategy. Kruise's CloneSet has it directly there, other kinds under `rollingUpdate`. */
+function updateSetting(object: unknown, field: string): unknown {
+  const strategy = dig(object, "spec", "updateStrategy");
+  return dig(strategy, "rollingUpdate", field) ?? dig(strategy, field);
+}
+
+/** How many pods stay at the old revision. Kruise also takes a percentage, and rounds it up. */
+function partitionOf(object: unknown, replicas: number): number {
+  const partition = updateSetting(object, "partition");
+  if (typeof partition === "number") return partition;
+  return typeof partition === "string" ? Math.ceil(replicas * parseFloat(partition) / 100) || 0 : 0;
+}
+
 function condition(object: unknown, type: string): unknown {
   return listAt(object, "status", "conditions").find((entry) => textAt(entry, "type") === type);
 }
 
+/** For the kinds that count `replicas` and `updatedReplicas` in their status. */
+function areAllReplicasUpdated(object: unknown): boolean {
+  const updated = statusCount(object, "updatedReplicas");
+  return updated >= desiredReplicas(object) && statusCount(object, "replicas") <= updated;
+}
+
 export function deploymentProgress(object: unknown): Progress {
   const replicas = desiredReplicas(object);
-  const updated = statusCount(object, "updatedReplicas");
+  const allUpdated = areAllReplicasUpdated(object);
   return {
     observedGeneration: statusCount(object, "observedGeneration"),
-    complete: updated >= replicas && statusCount(object, "replicas") <= updated &&
-      statusCount(object, "availableReplicas") >= replicas,
+    complete: allUpdated && statusCount(object, "availableReplicas") >= replicas,
+    allUpdated,
     failed: textAt(condition(object, "Progressing"), "reason") === "ProgressDeadlineExceeded",
     paused: isPaused(object),
     replaces: "all",
+    stopsFirst: textAt(object, "spec", "strategy", "type") === "Recreate" ? "all" : undefined,
     replicas,
   };
 }
 
 export function statefulSetProgress(object: unknown): Progress {
   const replicas = desiredReplicas(object);
-  const partition = numberAt(object, "spec", "updateStrategy", "rollingUpdate", "partition") ?? 0;
+  const partition = partitionOf(object, replicas);
   return {
     observedGeneration: statusCount(object, "observedGeneration"),
     complete: statusCount(object, "updatedReplicas") >= replicas - partition &&
       statusCount(object, "readyReplicas") >= replicas,
+    allUpdated: areAllReplicasUpdated(object),
     failed: false,
     paused: false,
-    replaces: isOnDelete(object) ? "none" : partition > 0 ? "some" : "all",
+    replaces: isOnDelete(object) ? "none" : partition > 0 ? "partition" : "all",
+    stopsFirst: "each",
     replicas,
   };
 }
 
 export function daemonSetProgress(object: unknown): Progress {
   const nodes = numberAt(object, "status", "desiredNumberScheduled");
+  const allUpdated = statusCount(object, "updatedNumberScheduled") >= (nodes ?? 0);
+  const surges = !["0", "0%"].includes(String(updateSetting(object, "maxSurge") ?? 0));
   return {
     observedGeneration: statusCount(object, "observedGeneration"),
-    complete:
-      Math.min(statusCount(object, "updatedNumberScheduled"), statusCount(object, "numberAvailable")) >= (nodes ?? 0),
+    complete: allUpdated && statusCount(object, "numberAvailable") >= (nodes ?? 0),
+    allUpdated,
     failed: false,
     paused: false,
     replaces: isOnDelete(object) ? "none" : "all",
+    stopsFirst: surges ? undefined : "each",
     replicas: statusCount(object, "observedGeneration") > 0 ? nodes : undefined,
   };
 }
@@ -79,13 +110,17 @@ export function deploymentConfigProgress(object: unknown): Progress {
 export function rolloutProgress(object: unknown): Progress {
   const phase = textAt(object, "status", "phase");
   const restartAt = textAt(object, "spec", "restartAt");
+  const aborted = dig(object, "status", "abort") === true;
   const restarting = restartAt !== undefined && textAt(object, "status", "restartedAt") !== restartAt;
   return {
     // Argo Rollouts writes `observedGeneration` as a string.
     observedGeneration: Number(dig(object, "status", "observedGeneration")) || 0,
     complete: phase === "Healthy" && !restarting,
-    failed: phase === "Degraded",
+    allUpdated: areAllReplicasUpdated(object) && !restarting,
+    failed: phase === "Degraded" || aborted,
+    aborted,
     paused: isPaused(object),
+    atPauseStep: !aborted && listAt(object, "status", "pauseConditions").length > 0,
     replaces: "all",
     replicas: desiredReplicas(object),
   };
@@ -99,12 +134,17 @@ export function customProgress(object: unknown): Progress {
   const ready = textAt(condition(object, "Ready"), "status");
   const replicas = numberAt(object, "spec", "replicas");
   const updated = numberAt(object, "status", "updatedReadyReplicas") ?? numberAt(object, "status", "updatedReplicas");
+  const observedGeneration = numberAt(object, "status", "observedGeneration");
+  const partition = partitionOf(object, replicas ?? 0);
+  const isCounted = numberAt(object, "status", "updatedReplicas") !== undefined;
   return {
-    observedGeneration: numberAt(object, "status", "observedGeneration") ?? Infinity,
-    complete: (ready ?? "True") === "True" && (updated ?? Infinity) >= (replicas ?? 0),
+    observedGeneration: observedGeneration ?? Infinity,
+    complete: (ready ?? "True") === "True" && (updated ?? Infinity) >= (replicas ?? 0) - partition,
+    // Without `observedGeneration`, the status may describe any earlier pod template.
+    allUpdated: observedGeneration !== undefined && (isCounted ? areAllReplicasUpdated(object) : ready === "True"),
     failed: false,
-    paused: isPaused(object),
-    replaces: isOnDelete(object) ? "none" : "some",
+    paused: isPaused(object) || updateSetting(object, "paused") === true,
+    replaces: isOnDelete(object) ? "none" : partition > 0 ? "partition" : "unknown",
     replicas,
   };
 }
@@ -112,9 +152,10 @@ export function customProgress(object: unknown): Progress {
 const NO_ROLLOUT: Progress = {
   observedGeneration: Infinity,
   complete: true,
+  allUpdated: true,
   failed: false,
   paused: false,
-  replaces: "some",
+  replaces: "unknown",
   replicas: undefined,
 };
 

@@ -46,7 +46,7 @@ function markerName(variable: unknown): string | undefined {
   return name && MARKER_VARIABLE.test(name) && dig(variable, "valueFrom") === undefined ? name : undefined;
 }
 
-function* markersIn(template: unknown): Generator<Marker> {
+export function* markersIn(template: unknown): Generator<Marker> {
   const annotation = textAt(template, "metadata", "annotations", MARKER_ANNOTATION);
   if (annotation !== undefined) yield { hash: textAt(parseOrUndefined(annotation), "hash") ?? digestOf(annotation) };
   for (const [container, spec] of listAt(template, "spec", "containers").entries()) {

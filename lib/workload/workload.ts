@@ -25,7 +25,9 @@ export interface ArgoRolloutFields {
   readonly restartAt: string | undefined;
   /** `spec.workloadRef`: the object whose pod template the Rollout uses instead of its own. */
   readonly workloadRef: { readonly kind: string; readonly name: string } | undefined;
-  /** The generation of that object that the Rollout's status describes. */
+  /** Argo's own hash of the pod template. Only a new one means a new rollout. */
+  readonly podHash: string | undefined;
+  /** The generation of the `workloadRef` object that the Rollout's status describes. */
   readonly workloadObservedGeneration: number;
 }
 
@@ -94,6 +96,7 @@ function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings):
         restart: annotations[ROLLOUT_STRATEGY_ANNOTATION] === "restart",
         restartAt: textAt(object, "spec", "restartAt"),
         workloadRef: name ? { kind: textAt(object, "spec", "workloadRef", "kind") ?? "", name } : undefined,
+        podHash: /^\w{1,64}$/.exec(textAt(object, "status", "currentPodHash") ?? "")?.[0],
         workloadObservedGeneration: Number(dig(object, "status", "workloadObservedGeneration")) || 0,
       };
       return { argo };
@@ -162,8 +165,13 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
 export function withTemplateOf(rollout: Workload, templateOwner: Workload): Workload {
   const caughtUp = (rollout.argo?.workloadObservedGeneration ?? 0) >= templateOwner.generation;
   // The Rollout and the Deployment come from separate watches, so reroll cannot order a change of this template against
-  // a change of a source. "some" stops it from assuming that such a change gave all pods the new data.
-  const progress: Progress = { ...rollout.progress, complete: rollout.progress.complete && caughtUp, replaces: "some" };
+  // a change of a source. "unknown" stops it from assuming that such a change gave all pods the new data.
+  const progress: Progress = {
+    ...rollout.progress,
+    // Until Argo has seen the Deployment's template, the whole status describes an earlier one.
+    observedGeneration: caughtUp ? rollout.progress.observedGeneration : -1,
+    replaces: "unknown",
+  };
   return { ...rollout, template: templateOwner.template, progress, templateOwner };
 }
 

@@ -49,6 +49,10 @@ export class Simulation implements ClusterView {
     this.save();
   }
 
+  serverSecond() {
+    return Math.floor(this.now() / 1000);
+  }
+
   now() {
     return this.#now;
   }

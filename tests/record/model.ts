@@ -99,6 +99,10 @@ export class Model implements ClusterView {
     return next;
   }
 
+  serverSecond() {
+    return Math.floor(this.now() / 1000);
+  }
+
   now(): number {
     return Date.UTC(2026, 0, 1);
   }

@@ -20,6 +20,7 @@ function start(configMap: KubeObject, secret: KubeObject, annotations: Record<st
   const view: ClusterView = {
     settings,
     leading: true,
+    serverSecond: () => Date.UTC(2100, 0, 1) / 1000,
     now: () => Date.UTC(2100, 0, 1),
     getSource: ({ name }) => ({
       source: sources.find((source) => source.name === name),

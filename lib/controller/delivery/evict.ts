@@ -1,8 +1,10 @@
 /** Delivers a change by evicting the workload's old pods, one at a time. The pod template stays as it is. */
 
 import { failedWith } from "../../api/errors.ts";
-import { evict, nextToEvict, ownedPods, planEviction, type Pod } from "../../patch/evict.ts";
+import { evict, nextToEvict, planEviction } from "../../patch/evict.ts";
 import { commitRoll, finishEviction } from "../../record/roll.ts";
+import { ownedPods } from "../../tracker/pods.ts";
+import type { Pod } from "../../workload/pod.ts";
 import { referenceOf } from "../../workload/workload.ts";
 import { AGAIN_LATER, AGAIN_SOON, DONE, type Step, type StepResult } from "../steps/step.ts";
 import type { Deliver } from "./delivery.ts";

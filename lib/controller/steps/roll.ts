@@ -55,7 +55,7 @@ export async function roll(step: Step): Promise<StepResult> {
       due,
       now,
       mark: (template) => mark(template, due, tracker.policyOf(workload).reloadStrategy, now),
-      planRoll: (marker) => planRoll(state, changes, marker, now),
+      planRoll: (marker) => planRoll(state, changes, marker, tracker),
       confirm(roll, uid) {
         if (confirmed) return;
         confirmed = true;

@@ -7,6 +7,7 @@ import type { WaitReason } from "../../decide/plan.ts";
 import type { Report } from "../../occurrence.ts";
 import { guardsHold } from "../../patch/writes.ts";
 import type { WorkloadState } from "../../record/state.ts";
+import type { PodChecker } from "../../tracker/pods.ts";
 import type { Tracker } from "../../tracker/tracker.ts";
 import { addressOf, hasMarker, readWorkload, type Workload } from "../../workload/workload.ts";
 
@@ -29,6 +30,7 @@ export interface StepParts {
   readonly clock: Clock;
   readonly report: Report;
   readonly tracker: Tracker;
+  readonly pods: PodChecker;
 }
 
 /** One run of one action for one workload, with the clients that it needs. */
@@ -37,17 +39,19 @@ export class Step implements StepParts {
   readonly clock: Clock;
   readonly report: Report;
   readonly tracker: Tracker;
+  readonly pods: PodChecker;
   readonly state: WorkloadState;
   /** True if the previous step also found the workload outdated, and the watch has brought nothing newer since. */
   readonly #skipWatchWait: boolean;
   /** The sequence at which this step began. Its replies reflect everything that this process had received by then. */
   readonly #startSequence: number;
 
-  constructor({ api, clock, report, tracker }: StepParts, state: WorkloadState, skipWatchWait: boolean) {
+  constructor({ api, clock, report, tracker, pods }: StepParts, state: WorkloadState, skipWatchWait: boolean) {
     this.api = api;
     this.clock = clock;
     this.report = report;
     this.tracker = tracker;
+    this.pods = pods;
     this.state = state;
     this.#skipWatchWait = skipWatchWait;
     this.#startSequence = tracker.cluster.sequence();

@@ -1,6 +1,6 @@
-/** Lists objects that reroll does not cache, such as pods, and finds their owners. */
+/** Pages through a collection with the caller's `Api`, and finds the owners of objects. */
 
-import type { Address, Api, KubeObject, OwnerReference } from "../api/types.ts";
+import type { Address, Api, KubeObject, OwnerReference } from "./types.ts";
 
 const PAGE_SIZE = "100";
 
@@ -10,7 +10,7 @@ interface Page {
 }
 
 /** Lists the collection page by page. */
-export async function* listAll(
+export async function* listPages(
   api: Api,
   collection: Address,
   labelSelector?: string,

@@ -1,0 +1,64 @@
+/**
+ * A halt belongs to the data, not to the workload that failed on it. So each workload that waits for that data stores
+ * the halt in its own record, where it outlasts an undo or a deletion of the failed workload, and a restart of reroll.
+ */
+
+import { type SourceId, sourceRef } from "../source/id.ts";
+import { publishable } from "../source/source.ts";
+import type { Halt } from "./format.ts";
+import { isStatusCurrent } from "./revisions.ts";
+import { hasSentMarker } from "./sent.ts";
+import type { ClusterView, WorkloadState } from "./state.ts";
+
+/** What `updateHalts` needs to know of the other workloads. */
+export interface OtherWorkloads {
+  /** The workloads in this namespace whose rollout has failed. A failure, real or forged, halts no other namespace. */
+  failedIn(namespace: string): Iterable<WorkloadState>;
+  stateOf(uid: string): WorkloadState | undefined;
+}
+
+const hasCurrentData = ({ sources }: WorkloadState, id: SourceId): boolean =>
+  sources.has(id) && !sources.get(id)?.stale;
+
+/** Only a roll by reroll counts. Another writer's rollout may have failed for a change of their own. */
+function failedOn(state: WorkloadState, id: SourceId): boolean {
+  const carried = state.eviction ? state.roll : hasSentMarker(state) ? state.sent : undefined;
+  return (carried?.sources.includes(id) ?? false) && hasCurrentData(state, id);
+}
+
+function isHealthyOn(state: WorkloadState, id: SourceId): boolean {
+  const { sent, eviction, workload: { progress } } = state;
+  const hasNoOldPod = hasCurrentData(state, id) && !eviction && (!sent || sent.replaced === true);
+  return hasNoOldPod && isStatusCurrent(state) && progress.complete && progress.replicas !== 0;
+}
+
+/** Halts each pending change on which another workload has failed, and ends the halts that no longer apply. */
+export function updateHalts(state: WorkloadState, others: OtherWorkloads, view: ClusterView): void {
+  for (const [id, entry] of state.sources) {
+    if (!entry.halt && !(entry.pending && view.settings.haltOnFailure)) continue;
+    const halt = view.settings.haltOnFailure ? haltOf(state, id, entry.halt, others, view) : undefined;
+    if (halt !== entry.halt) state.sources.set(id, { ...entry, halt });
+  }
+}
+
+function haltOf(
+  state: WorkloadState,
+  id: SourceId,
+  stored: Halt | undefined,
+  others: OtherWorkloads,
+  view: ClusterView,
+): Halt | undefined {
+  const { namespace } = state.workload;
+  const ref = sourceRef(id, namespace);
+  const source = ref && view.getSource(ref)?.source;
+  // While the source is deleted or cannot be read, or the cache is behind the record, nothing shows that it changed.
+  if (!source || source.deleted || !state.sources.get(id)?.pending) return stored;
+  const digest = publishable(source, source.digest);
+  if (stored?.digest === digest) {
+    const failed = others.stateOf(stored.uid);
+    if (failed?.workload.namespace !== namespace || !isHealthyOn(failed, id)) return stored;
+  }
+  const failed = Iterator.from(others.failedIn(namespace)).find((other) => other !== state && failedOn(other, id));
+  return failed &&
+    { digest, workload: `${failed.workload.kindName} ${failed.workload.name}`, uid: failed.workload.uid };
+}

@@ -1,0 +1,84 @@
+/** Merges a record that another replica wrote, or that `kubectl rollout undo` restored, into a workload's state. */
+
+import { BEFORE_ALL, isNewer } from "../api/resource_version.ts";
+import { type SourceId, sourceRef } from "../source/id.ts";
+import { hasMarker } from "../workload/workload.ts";
+import { decodeRecord, type WorkloadRecord } from "./format.ts";
+import { markUnfinished } from "./revisions.ts";
+import { endSent } from "./sent.ts";
+import type { ClusterView, WorkloadState } from "./state.ts";
+
+/** Merges a changed annotation into the state. It takes only what is newer than this replica's memory. */
+export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void {
+  const { workload, sources } = state;
+  const reading = decodeRecord(workload.stored, workload.uid);
+  state.annotation = reading.state;
+  if (reading.state !== "readable" || view.policyOf(workload).state === "memory") return;
+
+  const updated = new Set<SourceId>();
+  for (const [id, stored] of reading.record.sources) {
+    const inMemory = sources.get(id);
+    const ref = sourceRef(id, workload.namespace);
+    const cached = ref && view.getSource(ref);
+    const isAhead = !cached || isNewer(stored.version, cached.feedVersion);
+    // This replica has no such entry, though its feed has passed that version. A rollback restored an old record.
+    if (!inMemory && !isAhead) continue;
+    const isLater = !inMemory || isNewer(stored.version, inMemory.version);
+    const takesStored = view.leading
+      // The leader has seen every change up to its feed's version. So it takes a later entry only if that is ahead of
+      // the feed, replaces a stale entry, or has the same data.
+      ? !cached || (isLater && (isAhead || inMemory?.stale || stored.digest === inMemory?.digest && !stored.stale))
+      : isLater || stored.version === inMemory.version || inMemory.provisional;
+    // The record now has this source, so the entry stops being provisional: an old record must not replace it later.
+    if (inMemory?.provisional && !takesStored) sources.set(id, { ...inMemory, provisional: false });
+    if (!takesStored) continue;
+    if (isLater) updated.add(id);
+    // A change that this replica has seen may be later than the one that the record describes.
+    const pending = stored.stale ? inMemory?.pending : undefined;
+    const isSameData = stored.digest === inMemory?.digest && stored.part?.tag === inMemory?.part?.tag;
+    sources.set(id, {
+      ...stored,
+      unsalted: isSameData ? inMemory?.unsalted : undefined,
+      pending,
+      ...pending && { seen: inMemory?.seen, halt: stored.halt ?? inMemory?.halt },
+    });
+  }
+  mergeSent(state, reading.record, updated, view);
+  const { roll, immutable, eviction, notice } = reading.record;
+  if (view.leading || (roll?.at ?? 0) < (state.roll?.at ?? 0)) return;
+  Object.assign(state, { roll: notInFuture(roll, view), immutable, eviction, notice });
+}
+
+/** `updated` are the sources whose entries were just taken from the record, at a later resourceVersion. */
+function mergeSent(
+  state: WorkloadState,
+  record: WorkloadRecord,
+  updated: ReadonlySet<SourceId>,
+  view: ClusterView,
+): void {
+  const { sent: stored, roll } = record;
+  const { sent: inMemory, sources, workload } = state;
+  if (!stored) {
+    // A record from before these changes, such as one that an undo restored, says nothing about them.
+    const isUpToDate = (id: SourceId) =>
+      !isNewer(sources.get(id)?.version ?? BEFORE_ALL, record.sources.get(id)?.version ?? BEFORE_ALL);
+    if (!view.leading && inMemory?.sources.every(isUpToDate)) endSent(state);
+    return;
+  }
+  const isNewRoll = stored.marker !== undefined && stored.marker !== inMemory?.marker &&
+    hasMarker(workload, stored.marker) && (roll?.at ?? 0) > (state.roll?.at ?? 0);
+  if (!isNewRoll && !stored.sources.some((id) => updated.has(id))) return;
+  state.sent = notInFuture({ ...stored, sources: [...new Set([...stored.sources, ...inMemory?.sources ?? []])] }, view);
+  state.immutable = record.immutable;
+  state.listedPods = undefined;
+  if (isNewRoll) state.roll = notInFuture(roll, view);
+  markUnfinished(state);
+}
+
+/** Limits a stored time to now. A future time would hold a slot, or damp the next roll, until then. */
+export function notInFuture<T extends { readonly at: number }>(
+  stored: T | undefined,
+  view: ClusterView,
+): T | undefined {
+  return stored && { ...stored, at: Math.min(stored.at, view.now()) };
+}

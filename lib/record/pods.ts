@@ -1,0 +1,126 @@
+/**
+ * Decides from a workload's pods which of its changes are delivered. A change is delivered once no running pod was
+ * created before it. Where reroll may not list the pods, or finds none, it goes by the workload's status.
+ */
+
+import { sourceRef } from "../source/id.ts";
+import type { Cause } from "../source/source.ts";
+import type { Pod, PodList } from "../workload/pod.ts";
+import { fingerprint } from "../workload/template.ts";
+import type { Sent } from "./format.ts";
+import { checkImmutables } from "./immutable.ts";
+import { areAllPodsUpdated, isStatusCurrent } from "./revisions.ts";
+import { endSent, hasSentMarker, whyStopped } from "./sent.ts";
+import { changesOf, clearPending, syncSource } from "./sources.ts";
+import { type ClusterView, pendingChanges, type WorkloadState } from "./state.ts";
+
+/** Changes that reached every pod without a roll by reroll. */
+export interface DeliveredChanges {
+  /** "rollout": another writer changed the pod template. "pods": someone deleted or evicted the pods. */
+  readonly by: "rollout" | "pods";
+  readonly causes: readonly Cause[];
+}
+
+/**
+ * `changedAt` is when reroll saw a change, so the first pods of a rollout that came after the change can seem older.
+ * For pods up to this much older, the status decides. It is longer than a silent watch goes unnoticed.
+ */
+const WATCH_DELAY_SECONDS = 120;
+
+/** How far ahead of the API server's clock `changedAt` can be. */
+const CLOCK_ERROR_SECONDS = 2;
+
+/** A kubelet has killed a pod by this long after its grace period. If the pod is still listed, its node is gone. */
+const KILL_SECONDS = 10;
+
+/** Whether a check of the pods could end `state.sent` or `state.immutable` now. */
+export function awaitsPodCheck(state: WorkloadState): boolean {
+  const { sent, immutable, finished, reverted, workload } = state;
+  if (immutable) return true;
+  if (!sent) return false;
+  if (finished || whyStopped(state) || workload.progress.aborted) return true;
+  return !sent.replaced && (reverted || workload.progress.atPauseStep || areAllPodsUpdated(state));
+}
+
+/** A text that changes whenever a list of pods that is in flight could lead `applyPodList` to a wrong result. */
+export function podCheckInputs(state: WorkloadState): string {
+  const { sent, immutable, workload: { template, progress } } = state;
+  const pending = pendingChanges(state).map(([id, { last }]) => [id, last.sequence]);
+  const status = [isStatusCurrent(state), { ...progress, observedGeneration: 0 }];
+  return JSON.stringify([sent, immutable, fingerprint(template), status, pending]);
+}
+
+/** `list` is undefined if the pods may not be listed. It must have been requested after the state's latest change. */
+export function applyPodList(state: WorkloadState, list: PodList | undefined, view: ClusterView): DeliveredChanges[] {
+  const running = list?.owned.filter(({ stopsAt }) => stopsAt + KILL_SECONDS >= view.serverSecond());
+  // An empty list proves nothing: a custom kind may own its pods through kinds that reroll does not know.
+  const pods = running?.length ? running : undefined;
+  if (list) state.listedPods ??= new Set(list.owned.map(({ uid }) => uid));
+  state.mayHaveOldPods = false;
+  checkImmutables(state, list);
+  const delivered = [...checkSent(state, pods, view), ...pods ? checkPending(state, pods, view) : []];
+  if (!state.sent && pendingChanges(state).length === 0) state.listedPods = undefined;
+  return delivered;
+}
+
+function mayPredate({ listedPods }: WorkloadState, pod: Pod, second: number): boolean {
+  return pod.createdAt <= second && (listedPods?.has(pod.uid) ?? true);
+}
+
+function lacksSentChanges(state: WorkloadState, { changedAt, marker, replaced }: Sent, pod: Pod): boolean {
+  if (!mayPredate(state, pod, changedAt)) return false;
+  const isMarked = marker !== undefined && pod.markers.some((hash) => hash.endsWith(marker));
+  const isOfNewRevision = isMarked || (replaced && !pod.terminating);
+  // The controller of a custom kind may move a pod to a new revision in place, without restarting it.
+  const toleranceSeconds = state.workload.kind.name === "custom"
+    ? CLOCK_ERROR_SECONDS
+    : isMarked
+    ? Infinity
+    : WATCH_DELAY_SECONDS;
+  return !isOfNewRevision || pod.createdAt < changedAt - toleranceSeconds;
+}
+
+function checkSent(state: WorkloadState, pods: readonly Pod[] | undefined, view: ClusterView): DeliveredChanges[] {
+  const { sent, finished, reverted, workload: { progress, namespace } } = state;
+  if (!sent) return [];
+  const oldPods = pods?.filter((pod) => lacksSentChanges(state, sent, pod));
+  const isStopped = whyStopped(state) !== undefined;
+  const isByOtherWriter = !hasSentMarker(state) && !reverted;
+
+  if (oldPods ? oldPods.some(({ terminating }) => !terminating) : !sent.replaced && progress.replicas !== 0) {
+    // The workload's controller has nothing left to replace, so the other writer restored a revision with old pods.
+    if (isByOtherWriter && !isStopped && areAllPodsUpdated(state)) returnToPending(state, sent, view);
+    else state.mayHaveOldPods = true;
+    return [];
+  }
+  // `sent` also outlasts the last old pod while the new pods are not ready, because the rollout may still fail.
+  const isOver = finished || isStopped || reverted || progress.aborted || progress.atPauseStep;
+  if (oldPods?.length || !isOver) {
+    if (!reverted) state.sent = { ...sent, replaced: true };
+    return [];
+  }
+  endSent(state);
+  const causes = sent.sources.flatMap((id) => sourceRef(id, namespace) ?? [])
+    .map((ref): Cause => ({ ...ref, what: "changed", keys: [] }));
+  return isByOtherWriter ? [{ by: "rollout", causes }] : [];
+}
+
+function returnToPending(state: WorkloadState, sent: Sent, view: ClusterView): void {
+  endSent(state);
+  for (const id of sent.sources) {
+    const [entry, ref] = [state.sources.get(id), sourceRef(id, state.workload.namespace)];
+    if (!entry || !ref) continue;
+    state.sources.set(id, { ...entry, stale: true });
+    syncSource(state, ref, entry.version, view);
+  }
+}
+
+function checkPending(state: WorkloadState, pods: readonly Pod[], view: ClusterView): DeliveredChanges[] {
+  const delivered = changesOf(state, view).filter(({ pending, got: { seen } }) =>
+    !pending.awaitsReturn && !pending.replacesImmutable && seen &&
+    !pods.some((pod) => mayPredate(state, pod, seen.second))
+  );
+  if (delivered.length === 0) return [];
+  clearPending(state, delivered, view);
+  return [{ by: "pods", causes: delivered.map(({ cause }) => cause) }];
+}

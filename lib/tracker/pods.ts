@@ -1,0 +1,109 @@
+/** Lists a workload's pods, on demand. reroll keeps no cache of pods. The controller and the commands both use this. */
+
+import { failedWith, ignoringFailures } from "../api/errors.ts";
+import { controllerOf, isControlledBy, listPages } from "../api/list.ts";
+import { PODS, REPLICA_SETS, REPLICATION_CONTROLLERS } from "../api/resources.ts";
+import { SelectorError, selectorText } from "../api/selector.ts";
+import type { Api, KubeObject, Resource } from "../api/types.ts";
+import { objectAt, textsAt } from "../base/json.ts";
+import { applyPodList, type DeliveredChanges, podCheckInputs } from "../record/pods.ts";
+import type { ClusterView, WorkloadState } from "../record/state.ts";
+import { type SourceId, sourceId } from "../source/id.ts";
+import { hasEnded, type Pod, type PodList, readPod } from "../workload/pod.ts";
+import { readReferences } from "../workload/references.ts";
+import { addressOf, type Workload } from "../workload/workload.ts";
+
+/** The kinds through which a workload can own its pods, as a Deployment does through a ReplicaSet. */
+const INTERMEDIATE_OWNERS = new Map<string, Resource>([
+  ["ReplicaSet", REPLICA_SETS],
+  ["ReplicationController", REPLICATION_CONTROLLERS],
+]);
+
+/**
+ * The workload's `matchLabels` as a label selector. A custom resource may have none, or invalid ones. The result is
+ * then undefined, and every pod of the namespace is listed.
+ */
+function selectorOf(workload: KubeObject): string | undefined {
+  const matchLabels = Object.fromEntries(textsAt(objectAt(workload, "spec", "selector", "matchLabels")));
+  try {
+    return selectorText(matchLabels) || undefined;
+  } catch (error) {
+    if (error instanceof SelectorError) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * The workload's pods that have not run to an end. The selector only narrows the list. `ownerReferences` decide which
+ * pods belong to the workload, because anyone can give a pod any label.
+ */
+export async function ownedPods(api: Api, workload: Workload): Promise<Pod[]> {
+  const { namespace, uid } = workload;
+  const live = await api.request({ ...addressOf(workload), method: "GET" });
+  // By the uid of a pod's owner, so that each ReplicaSet is read only once.
+  const belongsToWorkload = new Map([[uid, true]]);
+  const pods: Pod[] = [];
+  for await (const pod of listPages(api, { resource: PODS, namespace }, selectorOf(live))) {
+    const owner = controllerOf(pod);
+    if (!owner || hasEnded(pod)) continue;
+    const resource = INTERMEDIATE_OWNERS.get(owner.kind);
+    if (resource && !belongsToWorkload.has(owner.uid)) {
+      const intermediate = await ignoringFailures(
+        api.request({ method: "GET", resource, namespace, name: owner.name, metadataOnly: true }),
+        "not-found",
+      );
+      belongsToWorkload.set(owner.uid, intermediate?.metadata.uid === owner.uid && isControlledBy(intermediate, uid));
+    }
+    if (belongsToWorkload.get(owner.uid)) pods.push(readPod(pod));
+  }
+  return pods;
+}
+
+/** Every pod of the workload's namespace that refers to one of these sources, whoever owns it. */
+async function podsUsing(api: Api, { namespace }: Workload, ids: readonly SourceId[]): Promise<Pod[]> {
+  const pods: Pod[] = [];
+  for await (const pod of listPages(api, { resource: PODS, namespace })) {
+    const usesOne = readReferences(pod.spec).some((ref) => ids.includes(sourceId({ ...ref, namespace }, namespace)));
+    if (usesOne && !hasEnded(pod)) pods.push(readPod(pod));
+  }
+  return pods;
+}
+
+/** A starting API server forbids everything for a moment, so a refusal is not remembered for long. */
+const REFUSAL_MEMORY_MS = 60_000;
+
+/** Finds out from a workload's pods whether its changes are delivered, and updates its state. */
+export class PodChecker {
+  readonly #view: ClusterView;
+  readonly #onForbidden: () => void;
+  /** For each namespace in which reroll was forbidden to list pods: when to ask again. */
+  readonly #forbiddenUntil = new Map<string, number>();
+
+  constructor(view: ClusterView, onForbidden: () => void) {
+    this.#view = view;
+    this.#onForbidden = onForbidden;
+  }
+
+  /** Resolves to undefined, and changes nothing, if the workload or its sources changed while the pods were listed. */
+  async check(api: Api, state: WorkloadState): Promise<DeliveredChanges[] | undefined> {
+    const before = podCheckInputs(state);
+    const list = await this.#list(api, state);
+    return podCheckInputs(state) === before ? applyPodList(state, list, this.#view) : undefined;
+  }
+
+  /** Undefined if the pods may not be listed, or the workload has just been deleted. */
+  async #list(api: Api, { workload, immutable }: WorkloadState): Promise<PodList | undefined> {
+    const now = this.#view.now();
+    for (const [namespace, until] of this.#forbiddenUntil) if (until <= now) this.#forbiddenUntil.delete(namespace);
+    if (this.#forbiddenUntil.has(workload.namespace)) return undefined;
+    try {
+      const owned = await ownedPods(api, workload);
+      return { owned, usingImmutable: immutable ? await podsUsing(api, workload, immutable.sources) : [] };
+    } catch (error) {
+      if (failedWith(error, "not-found")) return undefined;
+      if (!failedWith(error, "forbidden")) throw error;
+      this.#forbiddenUntil.set(workload.namespace, now + REFUSAL_MEMORY_MS);
+      this.#onForbidden();
+    }
+  }
+}
