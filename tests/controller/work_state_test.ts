@@ -33,10 +33,17 @@ Deno.test("an altered record is saved after a delay that doubles from a second t
   assert.equal(backoff.recordAltered(100 * HOUR_MS), 1);
 });
 
-Deno.test("a record that keeps changing is saved at once three times, and then down to once a minute", () => {
+Deno.test("routine saves go at once three times, then down to once a minute, and delay no other save", () => {
   const backoff = new Backoff();
-  const waits = delays(backoff, "save", 20, (now) => backoff.succeeded("save", now));
+  let now = 0;
+  const waits = Array.from({ length: 20 }, () => {
+    backoff.succeeded("save", now);
+    const delayMs = Math.max(0, backoff.routineSaveAt - now);
+    now += delayMs;
+    return delayMs;
+  });
   assert.deepEqual([...waits.slice(0, 5), waits.at(-1)], [0, 0, 0, 1000, 2000, 60_000]);
+  assert.equal(backoff.deferred.save, undefined);
 });
 
 Deno.test("a refused save is tried less and less often, and clearing one delay keeps the others", () => {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { changesOf, clearPending } from "../../lib/record/sources.ts";
 import { pendingDigest } from "../../lib/record/state.ts";
 import { MINUTE, Simulation, START } from "./simulation.ts";
 
@@ -13,10 +14,31 @@ Deno.test("a workload that is being deleted is left alone", () => {
   assert.equal(new Simulation().change().alter({ terminating: true }).plan().action, "nothing");
 });
 
-Deno.test("a roll that waits is saved once, however often its source changes", () => {
+const PODS_CHECKED = { deferred: { "check-pods": { reason: "retry", detail: "", until: Infinity } } } as const;
+
+Deno.test("for a roll that waits long, the pods are checked first, and then the record is saved", () => {
   const app = new Simulation({ hold: true }).change();
-  assert.equal(app.plan().action, "save");
-  assert.equal(app.save().change().plan().action, "nothing");
+  assert.equal(app.plan().action, "check-pods");
+  assert.equal(app.plan(PODS_CHECKED).action, "save");
+  assert.equal(app.save().plan(PODS_CHECKED).action, "nothing");
+});
+
+Deno.test("only a routine save is put off: not the first for a change, nor one for a change that is no longer pending", () => {
+  const app = new Simulation({ hold: true }).change();
+  const putOff = { ...PODS_CHECKED, routineSaveAt: START + MINUTE };
+  assert.equal(app.plan(putOff).action, "save");
+  const { action, wakeAt } = app.save().change().plan(putOff);
+  assert.deepEqual([action, wakeAt], ["nothing", START + MINUTE]);
+  clearPending(app.state, changesOf(app.state, app), app);
+  assert.equal(app.plan(putOff).action, "save");
+});
+
+Deno.test("no pods are listed on the way to a roll, nor while its rollout is under way", () => {
+  const app = new Simulation({ debounceMs: 2000 }).change();
+  assert.equal(app.plan().action, "nothing");
+  assert.equal(app.roll().plan().action, "nothing");
+  app.state.finished = true;
+  assert.equal(app.plan().action, "check-pods");
 });
 
 Deno.test("a brief debounce is not worth a save, unless there is no record yet", () => {
@@ -32,8 +54,8 @@ Deno.test("mode notify reports each change once", () => {
   for (const source of ["a", "a", "b"]) {
     assert.equal(app.change(source).plan().action, "notify");
     app.state.notice = pendingDigest(app.state);
-    assert.equal(app.plan().action, "save");
-    assert.equal(app.save().plan().action, "nothing");
+    assert.equal(app.plan(PODS_CHECKED).action, "save");
+    assert.equal(app.save().plan(PODS_CHECKED).action, "nothing");
   }
 });
 

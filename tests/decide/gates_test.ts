@@ -4,13 +4,7 @@ import { pendingChanges } from "../../lib/record/state.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
 import { HOUR, MINUTE, SECOND, Simulation, START } from "./simulation.ts";
 
-const rollouts = (inCluster: number, inNamespace = 0, failedSource?: string) => ({
-  rollouts: {
-    inCluster,
-    inNamespace,
-    failureOf: (id: string) => id === failedSource ? "Deployment canary" : undefined,
-  },
-});
+const rollouts = (inCluster: number, inNamespace = 0) => ({ rollouts: { inCluster, inNamespace } });
 
 function flap(app: Simulation, durationMs: number, everyMs = 100): Simulation {
   for (let elapsed = 0; elapsed < durationMs; elapsed += everyMs) app.change().pass(everyMs);
@@ -50,10 +44,17 @@ Deno.test("damping doubles with each further roll, up to debounce-max", () => {
   assert.deepEqual(delays, [30, 60, 120, 240, 300, 300]);
 });
 
-Deno.test("a quiet minute after a roll ends the streak", () => {
-  const after = (quietMs: number) => new Simulation({ flapLimit: 1 }).change().pass(quietMs).change().plan();
-  assert.equal(after(MINUTE).wait?.reason, "flapping");
-  assert.equal(after(MINUTE + 1).action, "roll");
+Deno.test("a streak ends ten seconds after a roll, but not before its rollout has finished", () => {
+  const after = (quietMs: number, finishesRollouts: boolean) =>
+    new Simulation({ flapLimit: 1 }).change().pass(quietMs, { finishesRollouts }).change().plan().wait?.reason;
+  assert.equal(after(10 * SECOND, true), "flapping");
+  assert.equal(after(10 * SECOND + 1, true), undefined);
+  assert.equal(after(5 * MINUTE, false), "flapping");
+});
+
+Deno.test("a password that is leased anew every 40 seconds rolls each time, at once", () => {
+  const { rolls } = flap(new Simulation(), 20 * MINUTE, 40 * SECOND);
+  assert.deepEqual(rolls, Array.from({ length: 30 }, (_, at) => at * 40 * SECOND));
 });
 
 Deno.test("flap-limit 0 damps nothing", () => {
@@ -118,11 +119,11 @@ Deno.test("each cap stops a roll exactly when it is reached", () => {
   assert.equal(app.alter({ kind: KINDS.CronJob }).plan(rollouts(3, 2)).action, "roll");
 });
 
-Deno.test("a failed rollout halts only with the flag, and only rolls for the same source", () => {
+Deno.test("a halted change waits, and names the failed workload and the source to mend", () => {
   const app = new Simulation({ haltOnFailure: true }).change("a");
-  assert.match(app.plan(rollouts(0, 0, "secret/a")).wait!.detail, /Deployment canary.*secret\/a/);
-  assert.equal(app.plan(rollouts(0, 0, "secret/b")).action, "roll");
-  assert.equal(new Simulation().change("a").plan(rollouts(0, 0, "secret/a")).action, "roll");
+  const halt = { digest: "0", workload: "Deployment canary", uid: "canary" };
+  app.state.sources.set("secret/a", { ...app.state.sources.get("secret/a")!, halt });
+  assert.match(app.plan().wait!.detail, /Deployment canary.*secret\/a: mend that source/);
 });
 
 Deno.test("a roll waits for a deleted source that pods need, even if another source changes", () => {

@@ -1,11 +1,16 @@
 import assert from "node:assert/strict";
+import { followRollout } from "../../lib/record/sent.ts";
 import { MINUTE, Simulation, START } from "./simulation.ts";
 
 const rolled = () => new Simulation().change().roll();
 
 Deno.test("only a rollout that reroll started holds a slot, and only until rollout-timeout", () => {
   assert.equal(new Simulation().rollout().state, "none");
-  assert.deepEqual(rolled().rollout(10 * MINUTE - 1), { state: "progressing", timesOutAt: START + 10 * MINUTE });
+  assert.deepEqual(rolled().rollout(10 * MINUTE - 1), {
+    state: "progressing",
+    timesOutAt: START + 10 * MINUTE,
+    takesSlot: true,
+  });
   assert.equal(rolled().rollout(10 * MINUTE).state, "failed");
 });
 
@@ -29,15 +34,17 @@ Deno.test("a workload without replicas, or on its way out, has no rollout", () =
 Deno.test("reroll's own pause keeps a slot until the timeout at most, and the time runs anew once it ends", () => {
   const periodMs = 60 * MINUTE;
   const app = rolled().status({ paused: true }).alter({ pause: { periodMs, pausedAt: START, pausedByReroll: true } });
-  assert.deepEqual(app.rollout(), { state: "progressing", timesOutAt: START + 10 * MINUTE });
-  assert.equal(app.rollout(10 * MINUTE).state, "none");
+  followRollout(app.state, START);
+  assert.deepEqual(app.rollout(), { state: "progressing", timesOutAt: START + 10 * MINUTE, takesSlot: true });
+  assert.deepEqual(app.rollout(10 * MINUTE), { state: "progressing", timesOutAt: Infinity, takesSlot: false });
   app.status({ paused: false }).alter({ pause: { periodMs, pausedAt: undefined, pausedByReroll: false } });
-  assert.deepEqual(app.rollout(periodMs), { state: "progressing", timesOutAt: START + 70 * MINUTE });
+  followRollout(app.state, START + periodMs);
+  assert.deepEqual(app.rollout(periodMs), { state: "progressing", timesOutAt: START + 70 * MINUTE, takesSlot: true });
 });
 
 Deno.test("an eviction is a rollout, under OnDelete too, and an older failure is not its own", () => {
   const app = rolled().status({ replaces: "none", failed: true, observedGeneration: 1 });
-  Object.assign(app.state, { rolling: false, eviction: { newestAt: 1, newest: [], pods: 2 } });
+  Object.assign(app.state, { sent: undefined, eviction: { newestAt: 1, newest: [], pods: 2 } });
   assert.equal(app.rollout().state, "progressing");
   assert.equal(app.rollout(10 * MINUTE).state, "failed");
 });

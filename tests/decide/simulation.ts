@@ -45,7 +45,7 @@ export class Simulation implements ClusterView {
       metadata: { name, namespace, uid: name, resourceVersion: String(this.#version), generation: 1, annotations },
       spec: { replicas: 2, template: { spec: { containers } } },
     }, this.settings);
-    [this.state] = initState(workload, workload.version, this.#version, this);
+    this.state = initState(workload, workload.version, this.#version, this);
     this.save();
   }
 
@@ -94,7 +94,7 @@ export class Simulation implements ClusterView {
 
   plan(input: Partial<DecisionInput> = {}): Plan {
     const { state, settings } = this;
-    const rollouts = { inCluster: 0, inNamespace: 0, failureOf: () => undefined };
+    const rollouts = { inCluster: 0, inNamespace: 0 };
     const policy = this.policyOf(state.workload);
     return decide({ state, policy, settings, rollouts, polled: false, deferred: {}, now: this.#now, ...input });
   }
@@ -108,18 +108,20 @@ export class Simulation implements ClusterView {
     return this.alter({ stored: recordText(this.state, this.policyOf(this.state.workload)) });
   }
 
+  /** Rolls, and leaves the rollout unfinished. */
   roll(): this {
-    commitRoll(this.state, planRoll(this.state, changesOf(this.state, this), "marker", this.#now), this);
+    commitRoll(this.state, planRoll(this.state, changesOf(this.state, this), "marker", this), this);
+    this.alter({ template: { ...this.state.workload.template, markers: [{ hash: "marker" }] } });
     this.rolls.push(this.#now - START);
     return this.save();
   }
 
   /** Advances the time. Like the controller, it calls `decide` now, and again only when a plan asks for that. */
-  pass(durationMs: number): this {
+  pass(durationMs: number, { finishesRollouts = true } = {}): this {
     const end = this.#now + durationMs;
     for (;;) {
       const { action, wakeAt = Infinity } = this.plan();
-      if (action === "roll") this.roll();
+      if (action === "roll") this.roll().state.finished = finishesRollouts;
       else if (wakeAt <= end) this.#now = wakeAt;
       else break;
     }

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { Slots } from "../../lib/decide/slots.ts";
 import { Simulation } from "./simulation.ts";
 
+const PROGRESSING = { state: "progressing", timesOutAt: 1, takesSlot: true } as const;
 const workload = (name: string, namespace = "shop") => new Simulation({}, { name, namespace });
 
 Deno.test("slots are counted once each, by cluster and namespace, leaving out the workload's own", () => {
   const slots = new Slots();
   const [own, neighbour, stranger] = [workload("a"), workload("b"), workload("c", "other")] as const;
-  for (const { state } of [own, own, neighbour, stranger]) slots.update(state, "progressing");
+  for (const { state } of [own, own, neighbour, stranger]) slots.update(state, PROGRESSING);
   const counts = ({ state }: Simulation) => {
     const { inCluster, inNamespace } = slots.rolloutsBeside(state);
     return [inCluster, inNamespace];
@@ -18,33 +19,34 @@ Deno.test("slots are counted once each, by cluster and namespace, leaving out th
 
 Deno.test("a namespace takes no more of the cluster's slots than its own cap", () => {
   const slots = new Slots();
-  for (const name of ["a", "b", "c"]) slots.update(workload(name).state, "progressing");
+  for (const name of ["a", "b", "c"]) slots.update(workload(name).state, PROGRESSING);
   assert.equal(slots.rolloutsBeside(workload("d", "other").state, 1).inCluster, 1);
 });
 
 Deno.test("every end of a rollout frees its slot and wakes those that wait", () => {
-  for (const end of ["none", "failed", "stale-pods", "reverted"] as const) {
+  for (
+    const end of [
+      { state: "none" },
+      { state: "failed" },
+      { state: "stale-pods", why: "paused" },
+      { state: "reverted" },
+      { ...PROGRESSING, takesSlot: false },
+    ] as const
+  ) {
     const slots = new Slots();
     const { state } = workload("a");
-    assert.equal(slots.update(state, "progressing"), false);
+    assert.equal(slots.update(state, PROGRESSING), false);
     assert.equal(slots.update(state, end), true);
     assert.equal(slots.inProgress, 0);
   }
 });
 
-Deno.test("a failure halts the same source in the same namespace, until it recovers or the source changes", () => {
+Deno.test("a failure is shown only to its own namespace, and wakes those that wait when it begins and ends", () => {
   const slots = new Slots();
-  const canary = workload("canary").change("a").roll();
-  const failureOf = (id: string, { state } = workload("next")) => slots.rolloutsBeside(state).failureOf(id);
-  slots.update(canary.state, "failed");
-  assert.equal(failureOf("secret/a"), "Deployment canary");
-  assert.equal(failureOf("secret/b"), undefined);
-  assert.equal(failureOf("secret/a", workload("next", "other")), undefined);
-  assert.equal(failureOf("secret/a", canary), undefined);
-
-  assert.equal(slots.update(canary.state, "none"), true);
-  assert.equal(failureOf("secret/a"), undefined);
-
-  slots.update(canary.change("a").state, "failed");
-  assert.equal(failureOf("secret/a"), undefined);
+  const { state } = workload("canary");
+  const failedIn = (namespace: string) => [...slots.failuresWith({ stateOf: () => undefined }).failedIn(namespace)];
+  assert.equal(slots.update(state, { state: "failed" }), true);
+  assert.deepEqual([failedIn("shop"), failedIn("other"), slots.failures], [[state], [], 1]);
+  assert.equal(slots.update(state, { state: "none" }), true);
+  assert.deepEqual([failedIn("shop"), slots.failures], [[], 0]);
 });

@@ -1,3 +1,6 @@
+import { rolloutOf } from "../../lib/decide/rollout.ts";
+import { applyPodList } from "../../lib/record/pods.ts";
+import type { Pod } from "../../lib/workload/pod.ts";
 import { initState, observe } from "../../lib/record/observe.ts";
 import { commitRoll, planRoll, recordTextAfter } from "../../lib/record/roll.ts";
 import { changesOf, syncSources } from "../../lib/record/sources.ts";
@@ -23,7 +26,7 @@ export class App {
 
   constructor(readonly model: Model, manifest: Manifest = {}, version = model.nextVersion()) {
     this.#manifest = { annotations: AUTO, ...manifest };
-    [this.state] = initState(this.#state(version), version, 0, model);
+    this.state = initState(this.#state(version), version, 0, model);
   }
 
   get record(): string | undefined {
@@ -53,7 +56,7 @@ export class App {
   roll(marker = "f".repeat(40)): void {
     const { state, model } = this;
     this.#sync();
-    const roll = planRoll(state, changesOf(state, model), marker, model.now());
+    const roll = planRoll(state, changesOf(state, model), marker, model);
     this.#manifest = {
       ...this.#manifest,
       annotations: this.#annotationsWith(recordTextAfter(state, roll, model)),
@@ -61,6 +64,35 @@ export class App {
       status: {},
     };
     observe(state, this.#state(model.nextVersion()), { by: "watch" }, model, () => commitRoll(state, roll, model));
+  }
+
+  /** A running pod that is created now, from the current pod template. */
+  pod(fields: Partial<Pod> = {}): Pod {
+    const name = `pod-${this.model.sequence()}`;
+    return {
+      name,
+      uid: name,
+      createdAt: this.model.serverSecond(),
+      ready: true,
+      terminating: false,
+      stopsAt: Infinity,
+      node: "node-1",
+      markers: this.state.workload.template.markers.map(({ hash }) => hash),
+      ...fields,
+    };
+  }
+
+  /** Applies a list of these pods, or a refusal to list any. Returns what delivered changes without a roll. */
+  check(pods: readonly Pod[] | "forbidden", others: readonly Pod[] = []): string[] {
+    this.#sync();
+    const list = pods === "forbidden" ? undefined : { owned: pods, usingImmutable: [...pods, ...others] };
+    return applyPodList(this.state, list, this.model).map(({ by }) => by);
+  }
+
+  /** Such as `progressing`, or `stale-pods: paused`. */
+  get rollout(): string {
+    const rollout = rolloutOf(this.state, this.model.settings, this.model.now());
+    return "why" in rollout ? `${rollout.state}: ${rollout.why}` : rollout.state;
   }
 
   /** This workload with `record` stored on it, as a restarted reroll first sees it. */

@@ -14,7 +14,9 @@ const entry = fc.record({
   part: maybe(fc.record({ tag: hex, digest: hex }, unsalted)),
   absent: flag,
   stale: flag,
-}, unsalted);
+  seen: fc.record({ version: fc.nat().map(String), second: fc.nat() }, unsalted),
+  halt: fc.record({ digest: hex, workload: fc.constant("Deployment web"), uid: hex }, unsalted),
+}, { ...unsalted, requiredKeys: ["digest", "version", "part", "absent", "stale"] });
 const record: fc.Arbitrary<WorkloadRecord> = fc.record({
   sources: fc.array(fc.tuple(id, entry)).map((entries) => new Map(entries)),
   roll: maybe(fc.record({
@@ -23,6 +25,17 @@ const record: fc.Arbitrary<WorkloadRecord> = fc.record({
     streak: fc.nat(),
     written: maybe(fc.record({ marker: fc.oneof(hex, fc.constant("2026-01-01T00:00:01Z")), template: hex }, unsalted)),
   }, unsalted)),
+  sent: maybe(fc.record({
+    sources: fc.array(id),
+    at: fc.nat(),
+    changedAt: fc.nat(),
+    marker: maybe(fc.stringMatching(/^[0-9a-f]{20}$/)),
+    template: maybe(hex),
+    podHash: maybe(hex),
+    oldRevisions: maybe(fc.array(hex)),
+    paused: flag,
+  }, unsalted)),
+  immutable: maybe(fc.record({ sources: fc.array(id), changedAt: fc.nat(), nodes: maybe(fc.array(hex)) }, unsalted)),
   reverted: flag,
   eviction: maybe(fc.record({ newestAt: fc.nat(), newest: fc.array(hex), pods: fc.nat() }, unsalted)),
   notice: maybe(hex),
@@ -39,7 +52,7 @@ Deno.test("a record reads back as it was written, and its text does not depend o
 });
 
 Deno.test("with any one value replaced, a record is refused, or read as one that can be written again", () => {
-  const property = fc.property(record, fc.nat(40), fc.jsonValue({ maxDepth: 1 }), (record, position, junk) => {
+  const property = fc.property(record, fc.nat(80), fc.jsonValue({ maxDepth: 1 }), (record, position, junk) => {
     const damaged = JSON.parse(encodeRecord(record, UID), (_key, value) => position-- === 0 ? junk : value);
     const reading = decodeRecord(JSON.stringify(damaged), UID);
     if (reading.state === "readable") {

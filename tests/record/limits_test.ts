@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { exceededLimits } from "../../lib/controller/warnings.ts";
 import { decodeRecord, encodeRecord } from "../../lib/record/format.ts";
-import { initState, observe } from "../../lib/record/observe.ts";
+import { initState } from "../../lib/record/observe.ts";
 import { commitRoll, planRoll } from "../../lib/record/roll.ts";
 import { changesOf, syncSource, syncSources } from "../../lib/record/sources.ts";
 import { pendingChanges } from "../../lib/record/state.ts";
@@ -13,7 +13,7 @@ function following(list: string, sources: number, stem = "source") {
   for (const name of names) model.listed("ConfigMap", name, { key: "A" });
   const workload = deployment({ annotations: { "configmap.reloader.stakater.com/reload": list } });
   const start = model.nextVersion();
-  const [state] = initState(workload, start, 0, model);
+  const state = initState(workload, start, 0, model);
   const change = (name: string) => {
     const baseline = model.getSource({ kind: "ConfigMap", namespace: "shop", name })!.source!.version;
     syncSource(state, model.write("ConfigMap", name, { key: model.nextVersion() }), baseline, model);
@@ -31,7 +31,8 @@ Deno.test("patterns keep 1000 entries, and a change to any other source is still
 
   names.slice(1000).forEach(change);
   assert.equal(pending().length, 64);
-  commitRoll(state, planRoll(state, changesOf(state, model), undefined, model.now() + 1), model);
+  model.pass(1);
+  commitRoll(state, planRoll(state, changesOf(state, model), undefined, model), model);
   syncSources(state, start, model, true);
   assert.deepEqual([pending(), state.sources.size], [[], 1000]);
 });
@@ -71,7 +72,7 @@ Deno.test("too many changed keys are reported only where they alone are the reas
     const model = new Model({ compare: "consumed" });
     const { version } = model.listed("ConfigMap", "settings", { key: "A" });
     const env = [{ name: "KEY", valueFrom: { configMapKeyRef: { name: "settings", key: "key" } } }];
-    const [state] = initState(deployment({ annotations: AUTO, container: { envFrom: [], env } }), version, 0, model);
+    const state = initState(deployment({ annotations: AUTO, container: { envFrom: [], env } }), version, 0, model);
     const others = Object.fromEntries(Array.from({ length: keys }, (_, at) => [`other-${at}`, ""]));
     syncSource(state, model.write("ConfigMap", "settings", { ...others, key }), version, model);
     return [pendingChanges(state).length, [...exceededLimits(state, model)].length];
@@ -87,19 +88,7 @@ Deno.test("too many mounts are reported only where keys are told apart", () => {
       container: { volumeMounts: Array.from({ length: mounts }, (_, at) => ({ name: "v", subPath: `key-${at}` })) },
       podSpec: { volumes: [{ name: "v", configMap: { name: "mounted" } }] },
     });
-    return [...exceededLimits(initState(workload, "1", 0, model)[0], model)].length;
+    return [...exceededLimits(initState(workload, "1", 0, model), model)].length;
   };
   assert.deepEqual([toldWith(100, "consumed"), toldWith(101, "consumed"), toldWith(101, "whole")], [0, 1, 0]);
-});
-
-Deno.test("the eighth template that is replaced before any rollout finishes is reported", () => {
-  const model = new Model();
-  const release = (generation: number) =>
-    deployment({ annotations: AUTO, container: { image: `app:${generation}` }, metadata: { generation } });
-  const [state] = initState(release(1), "1", 0, model);
-  const warningCounts = Array.from({ length: 9 }, (_, at) => {
-    observe(state, release(at + 2), { by: "watch" }, model);
-    return [...exceededLimits(state, model)].length;
-  });
-  assert.deepEqual(warningCounts, [0, 0, 0, 0, 0, 0, 0, 1, 1]);
 });

@@ -55,8 +55,11 @@ export class Model implements ClusterView {
   readonly settings: Settings;
   leading = true;
   listable = true;
+  /** Whether the sources that are written from now on are immutable. */
+  immutable = false;
   /** The resourceVersion that the sources' feed has reached, if it lags. */
   feedVersion: string | undefined;
+  #now = Date.UTC(2026, 0, 1);
   #version = 100;
   #sequence = 0;
   readonly #sources = new Map<string, Source>();
@@ -93,6 +96,7 @@ export class Model implements ClusterView {
   restarted(settings: Partial<Settings> = {}): Model {
     const next = new Model({ ...this.settings, ...settings });
     next.#version = this.#version;
+    next.#now = this.#now;
     for (const source of this.#sources.values()) {
       if (!source.deleted) next.#keep({ ...source, history: undefined, dataVersion: source.version, dataSequence: 0 });
     }
@@ -104,7 +108,11 @@ export class Model implements ClusterView {
   }
 
   now(): number {
-    return Date.UTC(2026, 0, 1);
+    return this.#now;
+  }
+
+  pass(seconds: number): void {
+    this.#now += seconds * 1000;
   }
 
   getSource(ref: SourceRef): CachedSource | undefined {
@@ -129,7 +137,10 @@ export class Model implements ClusterView {
   }
 
   #read(kind: DataKind, name: string, data: Texts, metadata: object): Source {
-    const object = apiObject({ name, resourceVersion: this.nextVersion(), ...metadata }, { data });
+    const object = apiObject({ name, resourceVersion: this.nextVersion(), ...metadata }, {
+      data,
+      immutable: this.immutable,
+    });
     return readSource(kind, object, this.settings, this.sequence());
   }
 

@@ -4,7 +4,6 @@ import { AUTO, type Manifest } from "./model.ts";
 
 const CHANGED = ["cm/settings changed"];
 const RELEASE: Manifest = { container: { image: "app:2" }, status: {} };
-const ORIGINAL: Manifest = { container: {} };
 
 function staleApp(manifest: Manifest = { status: FINISHED }): App {
   const app = new App(stocked(), manifest);
@@ -30,9 +29,10 @@ Deno.test("a workload that stops following has no pending change, and keeps no r
   assert.deepEqual([app.pending, app.record], [[], undefined]);
 });
 
-Deno.test("another writer's rollout after the change delivers it", () => {
+Deno.test("another writer's rollout after the change carries it", () => {
   const app = staleApp();
-  assert.deepEqual(app.edit(RELEASE), ["superseded"]);
+  app.edit(RELEASE);
+  assert.deepEqual(app.state.sent?.sources, ["cm/settings"]);
   assert.deepEqual([app.pending, app.afterRestart(app.record).pending], [[], []]);
 });
 
@@ -46,9 +46,8 @@ Deno.test("a rollout that was written before the change does not, however late i
 
 Deno.test("nor does a write that may leave old pods", () => {
   const cases: Record<string, [before: Manifest, write: Manifest]> = {
-    "the last rollout is unfinished": [{ status: { ...FINISHED, availableReplicas: 0 } }, RELEASE],
+    "pods of unknown revisions are running": [{ status: { ...FINISHED, replicas: 2 } }, RELEASE],
     "the status is of an older template": [{ status: { ...FINISHED, observedGeneration: 0 } }, RELEASE],
-    "it was paused": [{ status: FINISHED, spec: { paused: true } }, { ...RELEASE, spec: {} }],
     "it is paused": [{ status: FINISHED }, { ...RELEASE, spec: { paused: true } }],
     "it only scales": [{ status: FINISHED }, { spec: { replicas: 3 } }],
   };
@@ -65,32 +64,6 @@ Deno.test("a listed rollout counts only if a read after the change still had the
   proven.edit({}, read(proven));
   for (const app of [unproven, proven]) app.edit(RELEASE, read(app));
   assert.deepEqual([unproven.pending, proven.pending], [CHANGED, []]);
-});
-
-Deno.test("a change is pending again if the rollout that delivered it is taken back half-way", () => {
-  const [halfWay, finished] = [staleApp(), staleApp()];
-  for (const app of [halfWay, finished]) app.edit(RELEASE);
-  finished.edit({ status: FINISHED });
-  for (const app of [halfWay, finished]) app.edit(ORIGINAL);
-  assert.deepEqual([halfWay.pending, finished.pending], [CHANGED, []]);
-});
-
-Deno.test("a roll that is taken back half-way is not repeated, and stays reverted until the next rollout", () => {
-  const app = staleApp();
-  app.roll();
-  assert.deepEqual(app.edit(ORIGINAL).slice(0, 1), ["reverted"]);
-  const restarted = app.afterRestart(app.record);
-  assert.deepEqual([app.pending, restarted.pending, restarted.state.reverted], [[], [], true]);
-  app.edit(RELEASE);
-  assert.equal(app.state.reverted, false);
-});
-
-Deno.test("losing the marker after the rollout, or with a new release, is no revert", () => {
-  const [finished, released] = [staleApp(), staleApp()];
-  for (const app of [finished, released]) app.roll();
-  finished.edit({ status: FINISHED });
-  assert.deepEqual([finished.edit(ORIGINAL), released.edit(RELEASE)], [[], []]);
-  assert.deepEqual([finished.pending, released.pending], [[], []]);
 });
 
 Deno.test("memory outranks a record that is stripped, or put back to an old one", () => {

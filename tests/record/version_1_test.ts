@@ -33,8 +33,8 @@ function start(configMap: KubeObject, secret: KubeObject, annotations: Record<st
   };
   const deployment = structuredClone(frozen.deployment);
   Object.assign(deployment.metadata.annotations, annotations);
-  const [state, externalChanges] = initState(readWorkload(KINDS.Deployment, deployment, settings), "0", 0, view);
-  return { state, externalChanges, pending: pendingChanges(state).map(([id]) => id) };
+  const state = initState(readWorkload(KINDS.Deployment, deployment, settings), "0", 0, view);
+  return { state, pending: pendingChanges(state).map(([id]) => id) };
 }
 
 /** The source at a later resourceVersion. The marker then no longer matches, so only the digests can decide. */
@@ -46,8 +46,8 @@ const later = <T extends KubeObject & { data: object }>(source: T, data = {}): T
 const { configMap, secret } = frozen;
 
 Deno.test("a version 1 record is read without a roll or a rewrite, and its rollout is recognised", () => {
-  const { state, externalChanges, pending } = start(later(configMap), later(secret));
-  assert.deepEqual([state.annotation, externalChanges, pending, state.rolling], ["readable", [], [], true]);
+  const { state, pending } = start(later(configMap), later(secret));
+  assert.deepEqual([state.annotation, pending, state.sent?.sources], ["readable", [], ["cm/settings"]]);
   assert.equal(recordText(state, settings), frozen.deployment.metadata.annotations["reroll.dev/seen"]);
 });
 

@@ -26,6 +26,7 @@ export const IDLE: Gauges = {
   followers: 0,
   recordsInMemory: 0,
   rolloutsInProgress: 0,
+  rolloutsFailed: 0,
   staleByReason: new Map(),
   oldestStaleMs: 0,
 };
