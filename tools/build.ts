@@ -4,7 +4,8 @@ import { projectPath } from "./project.ts";
 
 /** Bundles a program into one file. That file is replaced in one step, so a reader never sees half of it. */
 export async function build(output = projectPath("dist/reroll.js"), entryPoint = "main.ts"): Promise<string> {
-  const partial = `${output}.${Deno.pid}.js`;
+  // Not the process id: each node has its own process namespace, so two builds can have the same id.
+  const partial = `${output}.${crypto.randomUUID()}.js`;
   await Deno.mkdir(dirname(output), { recursive: true });
   // V8 keeps the whole source text in memory, so a smaller bundle makes a smaller process.
   const args = ["bundle", "--quiet", "--minify", `--output=${partial}`, entryPoint];
