@@ -8,6 +8,7 @@ import type { Settings } from "../options/settings.ts";
 import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import type { Watcher } from "../watch/events.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
+import { withTemplateOf, type Workload } from "../workload/workload.ts";
 import type { CacheContext, Feed } from "./feed.ts";
 import { type Namespaces, PolledNamespaces, WatchedNamespaces } from "./namespaces.ts";
 import { ProviderClassCache } from "./provider_classes.ts";
@@ -134,6 +135,14 @@ export class Cluster {
     for (const cache of namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)) {
       yield* cache.values(namespace);
     }
+  }
+
+  /** Gives an Argo Rollout with `workloadRef` the pod template of that Deployment, if the Deployment is cached. */
+  withTemplateOwner(workload: Workload): Workload {
+    const { argo, namespace } = workload;
+    const templateOwner = argo?.workloadRef?.kind === "Deployment" &&
+      this.workloadCache(KINDS.Deployment, namespace)?.get(namespace, argo.workloadRef.name)?.workload;
+    return templateOwner ? withTemplateOf(workload, templateOwner) : workload;
   }
 
   /** Lists the namespace's workloads of each kind that cannot be watched. */

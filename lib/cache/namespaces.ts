@@ -4,12 +4,13 @@ import { failedWith } from "../api/errors.ts";
 import { BEFORE_ALL, type Version } from "../api/resource_version.ts";
 import { NAMESPACES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
-import { sleep } from "../base/clock.ts";
+import { exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import { readPolicyOverrides } from "../options/overrides.ts";
 import type { Policy } from "../options/settings.ts";
 import type { WatchEvent } from "../watch/events.ts";
 import { type CacheContext, Feed } from "./feed.ts";
+import { untilAuthorizing } from "./refusals.ts";
 
 /** What reroll keeps of a Namespace object. */
 export interface Namespace {
@@ -38,6 +39,7 @@ export interface Namespaces {
 }
 
 const COST_OF_REFUSAL = "policies set on a namespace, such as reroll.dev/hold, are ignored";
+const COST_OF_LATER_REFUSAL = "the policies that were last read from the namespace stay in force";
 
 function readNamespace({ metadata }: KubeObject, selectedAt: Version): Namespace {
   return { uid: metadata.uid, ...readPolicyOverrides(metadata.annotations), selectedAt };
@@ -124,7 +126,8 @@ export class WatchedNamespaces implements Namespaces {
 }
 
 const READ_EVERY_MS = 10_000;
-const READ_AFTER_REFUSAL_MS = 5 * 60_000;
+/** The longest wait between reads of a Namespace that reroll has never been allowed to read. */
+const LONGEST_BACKOFF_MS = 5 * 60_000;
 const READ_AFTER_FAILURE_MS = 1000;
 
 /**
@@ -140,6 +143,8 @@ export class PolledNamespaces implements Namespaces {
   /** The namespaces whose rolls are waiting for a read. */
   readonly #awaitingRead: Set<string>;
   readonly #failing = new Set<string>();
+  /** How many reads of each namespace have been forbidden since the last one that succeeded. */
+  readonly #refusals = new Map<string, number>();
   /** Aborting a namespace's controller ends the wait before its next read. */
   readonly #wakeUps = new Map<string, AbortController>();
 
@@ -182,17 +187,18 @@ export class PolledNamespaces implements Namespaces {
     }
   }
 
-  /** Reads the Namespace once. Resolves to the delay before the next read, in milliseconds. */
+  /**
+   * Reads the Namespace, and resolves to the delay before the next read, in milliseconds. Only a successful read
+   * replaces the policy: no failure shows that a hold or a window has been removed.
+   */
   async #read(name: string): Promise<number> {
-    const { api, signal, report } = this.#context;
+    const { signal, report } = this.#context;
     const wasAwaited = this.#awaitingRead.has(name);
     const before = this.get(name);
     let nextInMs = READ_EVERY_MS;
     try {
-      this.#byName.set(
-        name,
-        readNamespace(await api.request({ method: "GET", resource: NAMESPACES, name, signal }), BEFORE_ALL),
-      );
+      this.#byName.set(name, readNamespace(await this.#request(name), BEFORE_ALL));
+      this.#refusals.delete(name);
     } catch (error) {
       if (!failedWith(error, "forbidden", "not-found")) {
         // Rolls may be waiting for this read, so report the first failure in a row.
@@ -202,10 +208,12 @@ export class PolledNamespaces implements Namespaces {
         this.#failing.add(name);
         return READ_AFTER_FAILURE_MS;
       }
-      this.#byName.delete(name);
       if (error.failure === "forbidden") {
-        report({ type: "missingRight", right: `get namespace ${name}`, cost: COST_OF_REFUSAL, resource: NAMESPACES });
-        nextInMs = READ_AFTER_REFUSAL_MS;
+        const cost = before ? COST_OF_LATER_REFUSAL : COST_OF_REFUSAL;
+        report({ type: "missingRight", right: `get namespace ${name}`, cost, resource: NAMESPACES });
+        const refusals = (this.#refusals.get(name) ?? 0) + 1;
+        this.#refusals.set(name, refusals);
+        nextInMs = exponentialBackoffMs(READ_AFTER_FAILURE_MS, before ? READ_EVERY_MS : LONGEST_BACKOFF_MS, refusals);
       }
     }
     this.#failing.delete(name);
@@ -213,5 +221,18 @@ export class PolledNamespaces implements Namespaces {
     if (differ(before, this.get(name))) this.#changed(name);
     else if (wasAwaited) this.#confirmed();
     return nextInMs;
+  }
+
+  /** GETs the Namespace. The first 403 in a row counts only if it recurs once the API server authorizes requests. */
+  async #request(name: string): Promise<KubeObject> {
+    const { api, signal } = this.#context;
+    const get = () => api.request({ method: "GET", resource: NAMESPACES, name, signal });
+    try {
+      return await get();
+    } catch (error) {
+      if (!failedWith(error, "forbidden") || this.#refusals.has(name)) throw error;
+      await untilAuthorizing(this.#context, signal);
+      return get();
+    }
   }
 }

@@ -8,6 +8,14 @@ import { tryRead } from "./value_type.ts";
 const NETWORK_KEYS = ["caCerts", "httpProxy", "httpsProxy", "noProxy", "dangerousSkipTLSVerify"];
 
 const LIVE_SETTINGS = new Map(SETTINGS.filter((setting) => setting.live).map((setting) => [setting.flag!, setting]));
+/** The settings that restrict rolls, besides the hold and the window. */
+const OTHER_RESTRICTIONS: readonly (keyof Settings)[] = [
+  "mode",
+  "maxRollouts",
+  "maxRolloutsPerNamespace",
+  "rolloutTimeoutMs",
+  "haltOnFailure",
+];
 const MAX_WARNINGS = 10;
 
 /**
@@ -32,6 +40,23 @@ export function applyLiveConfig(
     }
   }
   return problems.length > 0 ? { problems } : { settings: withValues(base, values), warnings };
+}
+
+/**
+ * Returns `base` with only those keys of `data` applied that restrict rolls, for a configuration that `applyLiveConfig`
+ * refuses. As in an annotation, an invalid hold or window holds, and any other invalid value is ignored.
+ */
+export function applyRestrictions(base: Settings, data: Readonly<Record<string, string>>): Settings {
+  const values: Values = {};
+  let isMalformed = false;
+  for (const [key, text] of Object.entries(data)) {
+    const setting = LIVE_SETTINGS.get(key);
+    if (!setting || (setting.annotation !== "holds" && !OTHER_RESTRICTIONS.includes(setting.key))) continue;
+    const result = tryRead(setting.type, [text.trim()]);
+    if ("value" in result) values[setting.key] = result.value;
+    else isMalformed ||= setting.annotation === "holds";
+  }
+  return withValues(base, isMalformed ? { ...values, hold: true } : values);
 }
 
 function unknownKeyWarning(key: string): string {

@@ -1,4 +1,4 @@
-/** Reads the `reroll.dev/NAME` annotations, with which a workload or a namespace overrides the policy. */
+/** Reads the `reroll.dev/NAME` annotations, with which a workload, its pod template or a namespace overrides the policy. */
 import { nearest, quote } from "../base/text.ts";
 import type { Policy } from "./settings.ts";
 import { SETTINGS, type Values } from "./table.ts";
@@ -16,7 +16,7 @@ const KNOWN_NAMES = [...OVERRIDABLE.keys(), ...READ_ELSEWHERE];
 /** Each reported key becomes an Event, and one object can have thousands of annotations. */
 const MAX_UNKNOWN_KEYS = 5;
 
-/** The policy settings that the annotations of one workload or namespace set. */
+/** The policy settings that the annotations of one workload, pod template or namespace set. */
 export interface Overrides extends Partial<Policy> {
   /**
    * The hold and window annotations whose values are invalid. Each one keeps rolls waiting, because reroll cannot tell

@@ -2,7 +2,7 @@
 
 export type LogLevel = "trace" | "debug" | "info" | "warning" | "error" | "fatal";
 
-/** The settings that a workload or its namespace may override with a `reroll.dev/NAME` annotation. */
+/** The settings that a workload, its pod template or its namespace may override with a `reroll.dev/NAME` annotation. */
 export interface Policy {
   readonly debounceMs: number;
   readonly debounceMaxMs: number;

@@ -23,7 +23,7 @@ export interface LiveConfigOptions {
 
 /**
  * Calls `onData` with the configuration, or with `undefined` if neither object exists, and again after each change
- * until the signal aborts. Resolves after the first call or the abort. While a feed is failing there is no call for its
+ * until the signal aborts. Resolves after the first call or the abort. While a feed is failing or forbidden there is no call for its
  * object, so the last configuration stays in force.
  */
 export function followLiveConfig(
@@ -87,9 +87,9 @@ class WatchedObject {
         this.state = "absent";
         break;
       case "health":
-        // A forbidden Secret counts as absent, so that the ConfigMap applies. The ConfigMap has no fallback, so it
-        // keeps its last data, and counts as absent only if it was never read.
-        if (event.health === "forbidden" && (this.kind === "Secret" || this.state === "unknown")) this.state = "absent";
+        // An object that reroll has never been allowed to read counts as absent, so that the ConfigMap or the flags
+        // apply. One that has been read keeps its data, which may set a hold, a window or a cap.
+        if (event.health === "forbidden" && this.state === "unknown") this.state = "absent";
         break;
     }
   }

@@ -2,11 +2,12 @@
 
 import type { Api } from "../api/types.ts";
 import { type Clock, sleep } from "../base/clock.ts";
+import { confirmingRefusals } from "../cache/refusals.ts";
 import { Controller } from "../controller/controller.ts";
 import type { Role } from "../controller/role.ts";
 import { Notifier, type WebhookCall } from "../notify/notifier.ts";
 import type { Occurrence } from "../occurrence.ts";
-import { applyLiveConfig } from "../options/live.ts";
+import { applyLiveConfig, applyRestrictions } from "../options/live.ts";
 import type { Settings } from "../options/settings.ts";
 import type { Log } from "../report/log.ts";
 import type { Metrics } from "../report/metrics.ts";
@@ -51,8 +52,9 @@ export class Process implements ElectionCallbacks {
   #leading = false;
 
   constructor(parts: ProcessParts) {
-    const { flags, log, clock, api, watcher, metrics, userAgent } = parts;
-    this.#parts = parts;
+    const { flags, log, clock, api, metrics, userAgent } = parts;
+    const watcher = confirmingRefusals(parts.watcher, parts);
+    this.#parts = { ...parts, watcher };
     this.#settings = flags;
     this.#metaInfo = new MetaInfoKeeper(parts);
     this.#notifier = new Notifier({ settings: () => this.#settings, clock, log, metrics, userAgent });
@@ -119,21 +121,26 @@ export class Process implements ElectionCallbacks {
     const data = config?.data ?? {};
     const applied = applyLiveConfig(flags, data);
     if ("problems" in applied) {
-      return this.#reportConfigProblems(config, [
-        `No part of this configuration was applied, and the previous settings stay in force: ${
-          applied.problems.join("; ")
-        }`,
-      ]);
+      // At start there are no previous settings to keep, and the flags alone would lift a hold from before the restart.
+      if (!this.#configured) this.#apply(applyRestrictions(flags, data));
+      const outcome = this.#configured
+        ? "No part of this configuration was applied, and the previous settings stay in force"
+        : "No part of this configuration was applied except what restricts rolls, and an invalid hold or window holds";
+      return this.#reportConfigProblems(config, [`${outcome}: ${applied.problems.join("; ")}`]);
     }
     this.#reportConfigProblems(config, [...applied.warnings, ...this.#notifier.configureNetwork(data)]);
 
-    this.#settings = applied.settings;
-    log.setLevel(applied.settings.logLevel);
-    this.role.configure(applied.settings);
-    if (this.#leading) this.#metaInfo.publish(applied.settings);
+    this.#apply(applied.settings);
     if (config || this.#configured) {
       log.info("Applied the live configuration", { from: config?.kind ?? "none", name: flags.liveConfig });
     }
+  }
+
+  #apply(settings: Settings): void {
+    this.#settings = settings;
+    this.#parts.log.setLevel(settings.logLevel);
+    this.role.configure(settings);
+    if (this.#leading) this.#metaInfo.publish(settings);
   }
 
   #reportConfigProblems(config: LiveConfig | undefined, problems: readonly string[]): void {

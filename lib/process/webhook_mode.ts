@@ -11,9 +11,24 @@ import type { WebhookCall } from "../notify/notifier.ts";
 import type { Gauges, Report } from "../occurrence.ts";
 import { META_INFO } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
+import { lastChange } from "../source/history.ts";
 import { sourceId } from "../source/id.ts";
 import { publishable, type SourceRef } from "../source/source.ts";
 import { enabledKinds } from "../workload/kinds.ts";
+import type { Workload } from "../workload/workload.ts";
+
+/** The changes of one source for which the webhook has yet to be called. */
+interface Change {
+  readonly source: SourceRef;
+  /** The sequence number of the earliest. Undefined if the source was created or deleted, when every key counts. */
+  readonly since: number | undefined;
+}
+
+/** Adds a change to a map by source, where it joins any earlier change of that source. */
+function addChange(changes: Map<string, Change>, change: Change): void {
+  const id = sourceId(change.source);
+  if (change.since === undefined || !changes.has(id)) changes.set(id, change);
+}
 
 export class WebhookMode implements Role {
   readonly #cluster: Cluster;
@@ -25,8 +40,10 @@ export class WebhookMode implements Role {
    * The sources that changed while this replica stood by: since the leader last renewed the Lease, and in the renewal
    * period before that. The leader may have died before it sent either group, so a new leader sends both.
    */
-  #sinceLastRenewal = new Map<string, SourceRef>();
-  #beforeLastRenewal = new Map<string, SourceRef>();
+  #sinceLastRenewal = new Map<string, Change>();
+  #beforeLastRenewal = new Map<string, Change>();
+  /** The changes whose followers cannot be found until a namespace's workloads or its policy have been read. */
+  readonly #awaitingSync = new Map<string, Change>();
 
   constructor(parts: ClusterParts, send: (call: WebhookCall) => void) {
     const { settings } = parts;
@@ -39,8 +56,8 @@ export class WebhookMode implements Role {
       sourceUpdated: (update) => this.#onSourceUpdate(update),
       workloadSeen: ignore,
       workloadGone: ignore,
-      reconsider: ignore,
-      policyConfirmed: ignore,
+      reconsider: () => this.#matchSynced(),
+      policyConfirmed: () => this.#matchSynced(),
     });
   }
 
@@ -50,9 +67,8 @@ export class WebhookMode implements Role {
 
   lead(): void {
     this.#leading = true;
-    for (const source of new Map([...this.#beforeLastRenewal, ...this.#sinceLastRenewal]).values()) {
-      void this.#call(source);
-    }
+    for (const change of this.#sinceLastRenewal.values()) addChange(this.#beforeLastRenewal, change);
+    for (const change of this.#beforeLastRenewal.values()) this.#enqueue(change);
     this.#beforeLastRenewal.clear();
     this.#sinceLastRenewal.clear();
   }
@@ -101,22 +117,60 @@ export class WebhookMode implements Role {
     const triggersCall = what === "changed" || (what === "created" && reloadOnCreate) ||
       (what === "deleted" && reloadOnDelete);
     if (!triggersCall || !inScope || isMetaInfo) return;
-    if (this.#leading) void this.#call(source);
-    else this.#sinceLastRenewal.set(sourceId(source), source);
+    const { kind, namespace, name } = source;
+    const since = what === "changed" ? this.#cluster.getSource(source)?.source?.dataSequence : undefined;
+    const change = { source: { kind, namespace, name }, since };
+    if (this.#leading) this.#enqueue(change);
+    else addChange(this.#sinceLastRenewal, change);
   }
 
-  async #call({ kind, namespace, name }: SourceRef): Promise<void> {
-    const settings = this.#settings;
-    const ref = { kind, namespace, name };
+  #enqueue(change: Change): void {
+    if (this.#settings.webhookFormat === "v1") return this.#call(change, []);
+    for (const name of this.#namespacesOf(change.source)) this.#cluster.namespaces.rereadBeforeRolls(name);
+    addChange(this.#awaitingSync, change);
+    this.#matchSynced();
+  }
+
+  /** Goes on with each change for which the workloads and the policies of the namespaces have been read. */
+  #matchSynced(): void {
+    const cluster = this.#cluster;
+    for (const [id, change] of this.#awaitingSync) {
+      const names = this.#namespacesOf(change.source);
+      if (!names.every((name) => cluster.namespaces.isPolicyKnown(name) && cluster.workloadsSynced(name))) continue;
+      this.#awaitingSync.delete(id);
+      void Promise.all(names.map((name) => cluster.refresh(name))).then(() => {
+        const followers = names.flatMap((name) => [...this.#followersIn(name, change)]);
+        if (followers.length > 0) this.#call(change, followers);
+      });
+    }
+  }
+
+  /** The namespaces whose workloads may follow the source. Only Wave's annotations can name another namespace. */
+  #namespacesOf(ref: SourceRef): string[] {
+    const allowed = this.#settings.wave && this.#cluster.getSource(ref)?.source?.sourceAnnotations.allowedNamespaces;
+    return [...new Set([ref.namespace, ...allowed || []])].filter((name) => this.#cluster.namespaces.includes(name));
+  }
+
+  /** The namespace's workloads that follow the source, and for which a key that changed counts. */
+  *#followersIn(namespace: string, { source: ref, since }: Change): Generator<Workload> {
+    const cluster = this.#cluster;
+    const source = cluster.getSource(ref)?.source;
+    const candidate = { ...ref, sourceAnnotations: source?.sourceAnnotations, recorded: false };
+    for (const cached of cluster.workloads(namespace)) {
+      const workload = cluster.withTemplateOwner(cached.workload);
+      const policy = policyOf(workload, cluster.namespaces.get(namespace)?.overrides, this.#settings);
+      const match = matchSource(workload, candidate, policy, this.#settings);
+      if (!match.follows) continue;
+      const { selection } = match;
+      if (since === undefined || !selection) yield workload;
+      else if ((lastChange(source?.history, selection.counts)?.sequence ?? 0) >= since) yield workload;
+    }
+  }
+
+  #call({ source: ref }: Change, followers: readonly Workload[]): void {
     const source = this.#cluster.getSource(ref)?.source;
     const hash = source && !source.deleted ? longDigestOf(40, publishable(source, source.digest)) : "";
-    await this.#cluster.refresh(namespace);
-    const candidate = { ...ref, sourceAnnotations: source?.sourceAnnotations, recorded: false };
-    const workloads = [...this.#cluster.workloads(namespace)]
-      .filter(({ workload }) =>
-        matchSource(workload, candidate, policyOf(workload, undefined, settings), settings).follows
-      )
-      .map(({ workload }) => ({ kind: workload.kindName, name: workload.name, namespace }));
-    if (settings.webhookFormat === "v1" || workloads.length > 0) this.#send({ ...ref, hash, workloads });
+    const workloads = followers.map(({ kindName, name, namespace }) => ({ kind: kindName, name, namespace }));
+    this.#send({ ...ref, hash, workloads });
   }
 }

@@ -16,7 +16,7 @@ import type { ClusterView, ExternalChange, WorkloadState } from "../record/state
 import { sourceId } from "../source/id.ts";
 import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import { enabledKinds, KINDS } from "../workload/kinds.ts";
-import { baselineOf, hasMarker, type ReadOrigin, withTemplateOf, type Workload } from "../workload/workload.ts";
+import { baselineOf, hasMarker, type ReadOrigin, type Workload } from "../workload/workload.ts";
 import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
 import { oncePerItem, type OnError, warnOnWorkload } from "./faults.ts";
@@ -244,7 +244,7 @@ export class Tracker implements ClusterView, ClusterListener {
     if (workload.argo?.workloadRef && !cluster.workloadsSynced(namespace)) return;
     const selectedAt = cluster.namespaces.get(namespace)?.selectedAt ?? baseline;
     const state = initState(
-      this.#withTemplateOwner(workload),
+      this.cluster.withTemplateOwner(workload),
       newest(baseline, selectedAt),
       readSequence,
       this,
@@ -256,7 +256,7 @@ export class Tracker implements ClusterView, ClusterListener {
 
   #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {
     const previous = state.workload;
-    const next = this.#withTemplateOwner(workload);
+    const next = this.cluster.withTemplateOwner(workload);
     const applied = this.attempts.get(state)?.findLast(({ marker }) => hasMarker(next, marker));
     // Once an attempt is applied or the generation has changed, the guards of every other attempt must fail.
     if (applied || (next.templateOwner ?? next).generation !== (previous.templateOwner ?? previous).generation) {
@@ -275,14 +275,6 @@ export class Tracker implements ClusterView, ClusterListener {
     this.attempts.delete(state);
     this.#index.update(state, state.workload, undefined);
     this.#listener.dropped(state);
-  }
-
-  /** Gives an Argo Rollout with `workloadRef` the pod template of that Deployment, if the Deployment is cached. */
-  #withTemplateOwner(workload: Workload): Workload {
-    const ref = workload.argo?.workloadRef;
-    const templateOwner = ref?.kind === "Deployment" &&
-      this.cached({ kind: KINDS.Deployment, namespace: workload.namespace, name: ref.name })?.workload;
-    return templateOwner ? withTemplateOf(workload, templateOwner) : workload;
   }
 
   /** After a Deployment has changed or gone, updates the Argo Rollouts that take their pod template from it. */

@@ -95,6 +95,8 @@ class ListWatch {
   readonly #options: WatcherOptions;
   /** The number of failures since the last stable watch. It determines the backoff. */
   #failures = 0;
+  /** How many watches have been forbidden since the last one that opened. Undefined until one has opened. */
+  #refusedWatches: number | undefined;
 
   constructor(request: ListRequest, emit: Emit, clock: Clock, options: WatcherOptions) {
     this.#request = request;
@@ -156,6 +158,7 @@ class ListWatch {
         stallMs,
         onOpen: () => {
           opened = true;
+          this.#refusedWatches = 0;
           this.#emit({ type: "health", health: "watching" });
         },
         onProgress: (reached) => version = reached,
@@ -187,7 +190,12 @@ class ListWatch {
   async #waitToRelist(error: ApiError): Promise<State> {
     this.#failures = 0;
     this.#emit({ type: "health", health: "unwatchable", error });
-    await sleep(this.#clock, this.#options.unwatchableRelistMs, this.#request.signal);
+    const { firstBackoffMs, unwatchableRelistMs } = this.#options;
+    // If watching has been allowed before, the 403 is likely to pass, so try again soon.
+    const delayMs = this.#refusedWatches === undefined
+      ? unwatchableRelistMs
+      : exponentialBackoffMs(firstBackoffMs, unwatchableRelistMs, ++this.#refusedWatches);
+    await sleep(this.#clock, delayMs, this.#request.signal);
     return LIST;
   }
 

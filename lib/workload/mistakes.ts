@@ -7,7 +7,7 @@ import { parseDuration } from "../options/duration.ts";
 import { ANNOTATION_PREFIX } from "../options/overrides.ts";
 import { FALSE_WORDS, TRUE_WORDS } from "../options/scalars.ts";
 import { type AnnotationNames, ROLLOUT_STRATEGY_ANNOTATION } from "../options/settings.ts";
-import { SOURCE_KINDS } from "../source/source.ts";
+import { ALLOW_NAMESPACES_ANNOTATION, SOURCE_KINDS } from "../source/source.ts";
 import { annotationKeysOf, type Annotations, type AnnotationSets, followKeys } from "./follow_rules.ts";
 import type { Kind } from "./kinds.ts";
 import { misspelling } from "./misspelling.ts";
@@ -80,17 +80,20 @@ function* wrongPlaces(
     }
   }
   for (const [key] of textsAt(object, "spec", "jobTemplate", "metadata", "annotations")) {
-    if (optInKeys.includes(key) && !annotations.workload.has(key) && !annotations.template.has(key)) {
-      yield `${key} is not read on a job template: move it to the CronJob's own annotations`;
+    const isOurs = optInKeys.includes(key) || key.startsWith(ANNOTATION_PREFIX);
+    if (isOurs && !annotations.workload.has(key) && !annotations.template.has(key)) {
+      yield `${quote(key)} is not read on a job template: move it to the CronJob's own annotations`;
     }
   }
   for (const key of annotations.template.keys()) {
     const onlyOnWorkload = excludes.includes(key) || key === names.pausePeriodAnnotation ||
-      key === ROLLOUT_STRATEGY_ANNOTATION ||
-      key.startsWith(ANNOTATION_PREFIX);
+      key === ROLLOUT_STRATEGY_ANNOTATION;
     if (onlyOnWorkload && !annotations.workload.has(key)) {
       yield `${quote(key)} is not read on a pod template: move it to the workload's own annotations`;
     }
+  }
+  if (annotations.template.has(ALLOW_NAMESPACES_ANNOTATION)) {
+    yield `${ALLOW_NAMESPACES_ANNOTATION} is not read on a pod template: move it to the ConfigMap or Secret`;
   }
   for (const source of SOURCE_KINDS) {
     const keys = followKeys(source, names);

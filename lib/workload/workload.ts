@@ -61,6 +61,8 @@ export interface Workload {
   readonly followRules: FollowRules | undefined;
   /** The policy settings in the workload's own `reroll.dev/NAME` annotations. */
   readonly overrides: Partial<Policy>;
+  /** The same for its pod template's annotations, which are often all that an operator lets its users write. */
+  readonly templateOverrides: Partial<Policy>;
   /** Messages for the user about mistakes in the workload's annotations, and how to fix them. */
   readonly mistakes: readonly string[];
   readonly template: Template;
@@ -104,7 +106,8 @@ function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings):
     case "CronJob": {
       const cron: CronJobFields = {
         suspended: dig(object, "spec", "suspend") === true,
-        runSuspended: annotations[RUN_SUSPENDED_ANNOTATION] === "true",
+        runSuspended: (annotations[RUN_SUSPENDED_ANNOTATION] ??
+          textAt(object, ...kind.templatePath, "metadata", "annotations", RUN_SUSPENDED_ANNOTATION)) === "true",
         forbidsConcurrency: textAt(object, "spec", "concurrencyPolicy") === "Forbid",
       };
       return { cron };
@@ -135,6 +138,8 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
   };
   const { followRules, problems } = readFollowRules(kind, annotationSets, settings);
   const policy = readPolicyOverrides(annotations);
+  const templatePolicy = readPolicyOverrides(Object.fromEntries(annotationSets.template));
+  problems.push(...policy.problems, ...templatePolicy.problems.map((problem) => `On the pod template, ${problem}`));
   const template = readTemplate(podTemplate);
   if (followRules && template.references.length === MAX_REFERENCES) {
     problems.push(
@@ -154,7 +159,8 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     stored: annotations?.[RECORD_ANNOTATION],
     followRules,
     overrides: policy.overrides,
-    mistakes: compact([...problems, ...policy.problems, ...findMistakes(kind, object, annotationSets, settings)]),
+    templateOverrides: templatePolicy.overrides,
+    mistakes: compact([...problems, ...findMistakes(kind, object, annotationSets, settings)]),
     template,
     progress: internProgress(kind.progress(object)),
   };
@@ -172,7 +178,8 @@ export function withTemplateOf(rollout: Workload, templateOwner: Workload): Work
     observedGeneration: caughtUp ? rollout.progress.observedGeneration : -1,
     replaces: "unknown",
   };
-  return { ...rollout, template: templateOwner.template, progress, templateOwner };
+  const { template, templateOverrides } = templateOwner;
+  return { ...rollout, template, templateOverrides, progress, templateOwner };
 }
 
 /** Whether the pod template has a marker whose hash ends in `marker`, or an Argo Rollout's `restartAt` equals it. */

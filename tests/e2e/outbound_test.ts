@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { startReceiver } from "../notify/support.ts";
 import { type Cluster, eventually, startCluster } from "../support/cluster.ts";
+import * as crds from "../support/crds.ts";
 import { rule } from "../support/rights.ts";
 import { AUTO, scenario } from "../support/scenario.ts";
 
@@ -72,6 +73,36 @@ Deno.test("v2's webhook names the followers, skips a source without any, and is 
   assert.ok(Date.parse(timestamp) > 0);
   assert.equal((await app.versions()).length, 1);
   assert.doesNotMatch(reroll.lines.join("\n"), /T0KEN/);
+});
+
+Deno.test("v2's webhook matches as the controller does: by workloadRef, namespace policy and consent", async () => {
+  await crds.install(cluster, crds.ROLLOUT);
+  await using ns = await scenario(cluster, { annotations: { "reroll.dev/ignore-keys": "note" } });
+  const other = await scenario(cluster);
+  await using hook = startReceiver();
+  const annotations = { "reroll.dev/allow-namespaces": other.name };
+  const settings = await ns.configMap("settings", { key: "1", note: "1" }, { annotations });
+  await ns.deployment("template", { uses: [settings], annotations: {} });
+  const workloadRef = { apiVersion: "apps/v1", kind: "Deployment", name: "template" };
+  await crds.customWorkload(ns, crds.ROLLOUT, "canary", { spec: { template: undefined, workloadRef } });
+  await other.deployment("distant", {
+    annotations: {
+      "wave.pusher.com/update-on-config-change": "true",
+      "wave.pusher.com/extra-configmaps": `${ns.name}/settings`,
+    },
+  });
+  await ns.reroll({
+    rights: [rule("*", "*", "get list watch")],
+    args: ["--webhook-format=v2", "--is-Argo-Rollouts=true", "--wave", `--namespaces=${other.name}`],
+    env: { WEBHOOK_URL: hook.url },
+  });
+
+  const followers = async (call: number) => JSON.parse((await bodies(hook, call))[call - 1]!).workloads;
+  const distant = { kind: "Deployment", name: "distant", namespace: other.name };
+  await settings.set({ key: "2" });
+  assert.deepEqual(await followers(1), [{ kind: "Rollout", name: "canary", namespace: ns.name }, distant]);
+  await settings.set({ note: "2" });
+  assert.deepEqual(await followers(2), [distant]);
 });
 
 Deno.test("a standby calls no webhook, until it takes over a change that the dead leader missed", async () => {

@@ -4,7 +4,7 @@ import { readPolicyOverrides } from "../../lib/options/overrides.ts";
 import type { Settings } from "../../lib/options/settings.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { type Kind, KINDS } from "../../lib/workload/kinds.ts";
-import { readWorkload } from "../../lib/workload/workload.ts";
+import { readWorkload, withTemplateOf } from "../../lib/workload/workload.ts";
 
 type Texts = Record<string, string>;
 
@@ -53,6 +53,44 @@ Deno.test("a namespace's malformed setting gives way to the workload's of the sa
   assert.equal(policy({ window: "0 2 * * *" }, { window: "soon", "window-timezone": "Mars" }).hold, true);
   assert.equal(policy({}, { hold: "soon" }).hold, true);
   assert.equal(policy({ hold: "false" }, { hold: "soon" }).hold, false);
+});
+
+function withTemplate(own: Texts, template: Texts, kind: Kind = KINDS.Deployment) {
+  const metadata = { name: "app", uid: "1", resourceVersion: "1", annotations: annotated(own) };
+  const spec = { template: { metadata: { annotations: annotated(template) } } };
+  return readWorkload(kind, { metadata, spec: { ...spec, jobTemplate: { spec } } }, DEFAULT_SETTINGS);
+}
+
+const layered = (own: Texts, template: Texts, namespace: Texts = {}) =>
+  policyOf(withTemplate(own, template), readPolicyOverrides(annotated(namespace)).overrides, DEFAULT_SETTINGS);
+
+Deno.test("the pod template's setting gives way to the workload's, and wins over the namespace's", () => {
+  const { debounceMs, flapLimit, mode } = layered(
+    { "debounce": "1s", "flap-limit": "many" },
+    { "debounce": "2s", "flap-limit": "2" },
+    { "debounce": "3s", "flap-limit": "3", "mode": "notify" },
+  );
+  assert.deepEqual([debounceMs, flapLimit, mode], [1000, 2, "notify"]);
+  assert.equal(withTemplate({}, { "run-suspended": "true" }, KINDS.CronJob).cron?.runSuspended, true);
+  const overridden = withTemplate({ "run-suspended": "false" }, { "run-suspended": "true" }, KINDS.CronJob);
+  assert.equal(overridden.cron?.runSuspended, false);
+});
+
+Deno.test("a hold on the pod template says so", () => {
+  assert.equal(layered({}, { hold: "true" }, { hold: "true" }).heldBy, "the pod template has reroll.dev/hold");
+  assert.equal(layered({}, { window: "soon" }).heldBy, "reroll.dev/window on the pod template is malformed");
+  assert.equal(layered({ hold: "false" }, { hold: "true" }).hold, false);
+  assert.equal(layered({ window: "" }, { window: "soon" }).hold, false);
+  assert.equal(layered({}, { hold: "false" }, { hold: "soon" }).hold, false);
+});
+
+Deno.test("a Rollout takes the policy of the pod template that its workloadRef names, not that Deployment's own", () => {
+  const rollout = withTemplateOf(
+    withTemplate({}, {}, KINDS.Rollout),
+    withTemplate({ mode: "notify" }, { hold: "true" }),
+  );
+  const { hold, mode } = policyOf(rollout, undefined, DEFAULT_SETTINGS);
+  assert.deepEqual([hold, mode], [true, "roll"]);
 });
 
 Deno.test("Wave's annotation means compare: consumed, under --wave alone", () => {

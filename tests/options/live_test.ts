@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { applyLiveConfig } from "../../lib/options/live.ts";
+import { applyLiveConfig, applyRestrictions } from "../../lib/options/live.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 
 const BASE = { ...DEFAULT_SETTINGS, debounceMs: 2000, maxRollouts: 3 };
@@ -17,6 +17,12 @@ Deno.test("one invalid value refuses the whole update, and no message quotes a v
   assert("problems" in result);
   assert.deepEqual(result.problems.map((problem) => problem.split(" ")[0]), ["log-level", "alert-webhook-url"]);
   assert.doesNotMatch(result.problems.join(), /s3cret/);
+});
+
+Deno.test("of a refused configuration, what restricts rolls can be applied alone", () => {
+  const data = { "window": "0 2 * * *", "max-rollouts": "1", "mode": "loud", "debounce": "9s", "log-level": "x" };
+  assert.deepEqual(applyRestrictions(BASE, data), { ...BASE, window: "0 2 * * *", maxRollouts: 1 });
+  assert.deepEqual(applyRestrictions(BASE, { window: "soon", hold: "false" }), { ...BASE, hold: true });
 });
 
 Deno.test("keys that are unknown or need a restart only warn", () => {

@@ -118,6 +118,17 @@ Deno.test("a failing feed is waited for at the start, and later keeps the last d
   assert.deepEqual(config.calls.at(-1)?.data, { hold: "false" });
 });
 
+Deno.test("an object that has been read keeps its data through a 403, until a list shows that it is gone", () => {
+  const { watcher, feeds, list } = scripted();
+  using config = follow(watcher, "ops");
+  list("configmaps", { "max-rollouts": "1" });
+  list("secrets", { hold: btoa("true") });
+  for (const emit of Object.values(feeds)) emit({ type: "health", health: "forbidden" });
+  assert.deepEqual(config.calls.map((found) => found?.data), [{ hold: "true" }]);
+  list("secrets");
+  assert.deepEqual(config.calls.at(-1)?.data, { "max-rollouts": "1" });
+});
+
 Deno.test("an abort ends the wait for the first data", async () => {
   const config = follow(scripted().watcher, "ops");
   config[Symbol.dispose]();

@@ -154,8 +154,9 @@ export async function rollsOnRotation(ns: Scenario): Promise<void> {
 
 export async function evicts(ns: Scenario): Promise<void> {
   const source = await ns.configMap("evicted");
-  const annotations = { ...AUTO, "reroll.dev/reload-strategy": "evict" };
-  const app = await ns.deployment("evicted", { uses: [source], annotations });
+  // On the pod template alone, as for a Deployment that an operator owns.
+  const templateAnnotations = { ...AUTO, "reroll.dev/reload-strategy": "evict" };
+  const app = await ns.deployment("evicted", { uses: [source], annotations: {}, templateAnnotations });
   const deployment = await app.get();
   const { selector, template } = deployment.spec;
   const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }: Json) => ({

@@ -156,6 +156,12 @@ Deno.test("what may be listed and not watched is listed every five minutes", asy
   assert.deepEqual(health, ["unwatchable", "unwatchable"]);
 });
 
+Deno.test("a watch that was allowed before is tried again soon after a 403", async () => {
+  const refused = [failure("forbidden")];
+  const { steps } = await play([page("5"), [75_000], refused, page("6"), refused, page("7"), refused]);
+  assert.deepEqual(steps.slice(3), ["75 list", "75 watch 6", "76 list", "76 watch 7", "78 list"]);
+});
+
 Deno.test("rights that are revoked later are reported as forbidden, not as unwatchable", async () => {
   const { health } = await play([page("5"), [75_000], [failure("forbidden")], [failure("forbidden")]]);
   assert.deepEqual(health, ["watching", "forbidden"]);

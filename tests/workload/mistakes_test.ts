@@ -47,6 +47,7 @@ Deno.test("annotations that work get no warning", () => {
     { own: { [NAMED]: "a" }, template: { "secret.reloader.stakater.com/reload": "b" } },
     { template: { [SEARCH]: "true", "reloader.stakater.com/last-reloaded-from": "{}" } },
     { kind: "Rollout", own: { [AUTO]: "true", [STRATEGY]: "restart" } },
+    { own: { "reroll.dev/hold": "false" }, template: { "reroll.dev/hold": "true", "reroll.dev/debounce": "1s" } },
   ];
   for (const manifest of correct) assert.deepEqual(read(manifest).mistakes, []);
 });
@@ -76,6 +77,10 @@ Deno.test("a setting in the wrong place, or with the wrong value, gets one warni
   assertOneMistake({ own: { [EXCLUDE]: "app-.*" } }, /exact names/);
   assertOneMistake({ template: { [EXCLUDE]: "a" } }, /not read on a pod template/);
   assertOneMistake({ template: { [PERIOD]: "5m" } }, /not read on a pod template/);
+  assertOneMistake({ template: { "reroll.dev/debounce": "soon" } }, /^On the pod template, .*it is ignored/);
+  assertOneMistake({ template: { "reroll.dev/hodl": "true" } }, /^On the pod template, .*mean reroll\.dev\/hold/);
+  assertOneMistake({ template: { "reroll.dev/allow-namespaces": "a" } }, /move it to the ConfigMap or Secret/);
+  assertOneMistake({ kind: "CronJob", jobTemplate: { "reroll.dev/hold": "true" } }, /not read on a job template/);
   assertOneMistake({ kind: "StatefulSet", own: { [PERIOD]: "5m" } }, /reroll\.dev\/debounce/);
   assertOneMistake({ own: { [PERIOD]: "5" } }, /write a duration/);
   assertOneMistake({ own: { [STRATEGY]: "restart" } }, /only on an Argo Rollout/);

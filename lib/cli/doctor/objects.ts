@@ -5,6 +5,7 @@
 
 import { NAMESPACES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { KubeObject, Resource } from "../../api/types.ts";
+import { policyOf } from "../../match/policy.ts";
 import { readPolicyOverrides } from "../../options/overrides.ts";
 import { sourceId } from "../../source/id.ts";
 import { SOURCE_KINDS, type SourceKind } from "../../source/source.ts";
@@ -95,7 +96,8 @@ export async function checkObjects(
     const isOptional = off !== undefined ||
       (kind === KINDS.DeploymentConfig && !await isServed(session, kind.resource));
     await visit(kind.resource, false, (object) => {
-      const { kindName, namespace, name, uid, mistakes, followRules, overrides } = readWorkload(kind, object, settings);
+      const workload = readWorkload(kind, object, settings);
+      const { kindName, namespace, name, uid, mistakes, followRules } = workload;
       const subject = { kind: kindName, namespace, name };
       if (off) {
         if (followRules) findings.push(finding("note", "annotation", subject, `it is not rolled: ${off}`));
@@ -109,7 +111,7 @@ export async function checkObjects(
       }
       if (isRunOfCronJob(kind, object)) return;
       workloads.add(uid);
-      evicts ||= overrides.reloadStrategy === "evict";
+      evicts ||= policyOf(workload, undefined, settings).reloadStrategy === "evict";
       report(subject, mistakes);
       if (!settings.wave && object.metadata.annotations?.[WAVE_ANNOTATION] === "true") {
         findings.push(finding("note", "annotation", subject, `${WAVE_ANNOTATION} is read only with --wave`));
