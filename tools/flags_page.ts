@@ -14,7 +14,7 @@ reroll takes every flag and variable of Reloader v1 and v2, and adds its own. \`
 
 If a setting is given in several ways, the first of these wins:
 
-1. The annotation \`${ANNOTATION_PREFIX}NAME\` on the workload, then on its namespace, for settings marked _annotation_.
+1. The annotation \`${ANNOTATION_PREFIX}NAME\` on the workload, then on its pod template, then on its namespace, for settings marked _annotation_.
 2. The key \`NAME\` in the object that \`--live-config\` names, for settings marked _live_.
 3. The flag \`--NAME\`.
 4. The environment variable. An empty one counts as unset. Those of reroll's own flags begin with \`REROLL_\`.`;

@@ -1,4 +1,4 @@
-/** Reads the `reroll.dev/NAME` annotations, with which a workload, its pod template or a namespace overrides the policy. */
+/** Reads the `reroll.dev/NAME` annotations, which override the policy on a workload, its pod template or a namespace. */
 import { nearest, quote } from "../base/text.ts";
 import type { Policy } from "./settings.ts";
 import { SETTINGS, type Values } from "./table.ts";

@@ -23,8 +23,8 @@ export interface LiveConfigOptions {
 
 /**
  * Calls `onData` with the configuration, or with `undefined` if neither object exists, and again after each change
- * until the signal aborts. Resolves after the first call or the abort. While a feed is failing or forbidden there is no call for its
- * object, so the last configuration stays in force.
+ * until the signal aborts. Resolves after the first call or the abort. While a feed is failing or forbidden there is no
+ * call for its object, so the last configuration stays in force.
  */
 export function followLiveConfig(
   { watcher, namespace, name, report }: LiveConfigOptions,

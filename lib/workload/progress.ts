@@ -37,11 +37,13 @@ function updateSetting(object: unknown, field: string): unknown {
   return dig(strategy, "rollingUpdate", field) ?? dig(strategy, field);
 }
 
-/** How many pods stay at the old revision. Kruise also takes a percentage, and rounds it up. */
+/** How many pods stay at the old revision. */
 function partitionOf(object: unknown, replicas: number): number {
   const partition = updateSetting(object, "partition");
   if (typeof partition === "number") return partition;
-  return typeof partition === "string" ? Math.ceil(replicas * parseFloat(partition) / 100) || 0 : 0;
+  // Kruise also takes a percentage. It rounds that up, but below 100% it updates at least one of several pods.
+  const percent = typeof partition === "string" && parseFloat(partition) || 0;
+  return Math.min(Math.ceil(replicas * percent / 100), percent < 100 && replicas > 1 ? replicas - 1 : replicas);
 }
 
 function condition(object: unknown, type: string): unknown {

@@ -31,7 +31,7 @@ Deno.test("a StatefulSet's partition lowers what must be updated, and leaves old
       status: { updatedReplicas: 1, readyReplicas: 3 },
     });
   assert.partialDeepStrictEqual(at(0), { complete: false, replaces: "all" });
-  assert.partialDeepStrictEqual(at(2), { complete: true, replaces: "some" });
+  assert.partialDeepStrictEqual(at(2), { complete: true, replaces: "partition" });
 });
 
 Deno.test("a DaemonSet is complete once every node has a new, available pod", () => {
@@ -61,4 +61,32 @@ Deno.test("a custom kind is complete unless a field that it has says otherwise",
   for (const status of [undefined, "text", { updatedReplicas: 2 }]) assert.ok(isComplete(status));
   assert.ok(!isComplete({ updatedReplicas: 2, updatedReadyReplicas: 1 }));
   assert.ok(!isComplete({ conditions: [{ type: "Ready", status: "False" }] }));
+});
+
+Deno.test("an Argo Rollout tells a pause step from a pause by its owner, and has failed once it is aborted", () => {
+  const pauseConditions = [{ reason: "CanaryPauseStep", startTime: "2026-01-01T12:00:00Z" }];
+  const at = (status: object, spec = {}) => rolloutProgress({ spec, status: { phase: "Paused", ...status } });
+  assert.partialDeepStrictEqual(at({ pauseConditions }), { atPauseStep: true, paused: false, failed: false });
+  assert.partialDeepStrictEqual(at({}, { paused: true }), { atPauseStep: false, paused: true, failed: false });
+  // Argo's command line sets only `abort`. The controller changes the phase and the pause conditions later.
+  const aborted = at({ pauseConditions, abort: true });
+  assert.partialDeepStrictEqual(aborted, { atPauseStep: false, aborted: true, failed: true });
+});
+
+Deno.test("Kruise's paused and partition are read where a CloneSet and an Advanced StatefulSet have them", () => {
+  for (const nest of [(fields: object) => fields, (rollingUpdate: object) => ({ rollingUpdate })]) {
+    const at = (fields: object) => customProgress({ spec: { replicas: 3, updateStrategy: nest(fields) } });
+    assert.partialDeepStrictEqual(at({ paused: true }), { paused: true, replaces: "unknown" });
+    assert.partialDeepStrictEqual(at({ partition: 1 }), { paused: false, replaces: "partition" });
+    for (const partition of [0, "0%", "many"]) assert.equal(at({ partition }).replaces, "unknown");
+  }
+});
+
+Deno.test("Kruise rounds a partition's percentage up, but below 100% updates one of several pods", () => {
+  const mustUpdate = (replicas: number, partition: string) =>
+    [0, 1, 2, 3].find((updatedReadyReplicas) =>
+      customProgress({ spec: { replicas, updateStrategy: { partition } }, status: { updatedReadyReplicas } }).complete
+    );
+  assert.deepEqual(["1%", "50%", "99%", "100%"].map((partition) => mustUpdate(3, partition)), [2, 1, 1, 0]);
+  assert.equal(mustUpdate(1, "50%"), 0);
 });
