@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          # The upgrade test builds the first release from the history.
+          fetch-depth: 0
       - uses: ./.github/actions/setup
       - run: .ci/run
 
