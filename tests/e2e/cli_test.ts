@@ -97,6 +97,8 @@ Deno.test("the commands", async (t) => {
     assert.match(findings, /note migration once: --auto-reload-all skips it/);
     assert.match(findings, /problem api .*--is-Argo-Rollouts needs rollouts.argoproj.io/);
     assert.match(findings, /problem rights reloader: may not list or watch secrets/);
+    assert.match(findings, /note rights reloader: may not list pods.*old pods are left/);
+    assert.match(findings, /note rights reloader: may not get replicasets.*old pods are left/);
     assert.match(findings, /problem annotation ignored: .*does nothing on a source/);
     assert.match(findings, /note rival reloader: .*\nnote rival wave/);
   });

@@ -39,7 +39,7 @@ function* lostMatches({ followRules }: Workload, namesOf: NamesOf): Generator<st
 
 export function* differences(kind: Kind, object: KubeObject, settings: Settings, namesOf: NamesOf): Generator<string> {
   const workload = readWorkload(kind, object, settings);
-  const { followRules, cron, argo, pause, template, overrides } = workload;
+  const { followRules, cron, argo, pause, template, overrides, templateOverrides } = workload;
   if (pause?.pausedByReroll) yield "Reloader has paused it, and reroll resumes it once its pause-period is over";
 
   // Reloader applies --auto-reload-all to Jobs and CronJobs too. Reading the workload without `batch` gives the
@@ -69,5 +69,7 @@ export function* differences(kind: Kind, object: KubeObject, settings: Settings,
     yield "reroll follows the template of its workloadRef, which Reloader never read";
   }
   if (kind === KINDS.DeploymentConfig) yield "reroll rolls it, as Reloader v2 does and v1 does not";
-  if (Object.keys(overrides).length > 0) yield "its reroll.dev/ annotations, which Reloader ignores, take effect";
+  if (Object.keys({ ...overrides, ...templateOverrides }).length > 0) {
+    yield "its reroll.dev/ annotations, which Reloader ignores, take effect";
+  }
 }
