@@ -1,17 +1,46 @@
-# Deno compiles for any target, so this stage runs on the builder's own platform and nothing is emulated.
-FROM --platform=$BUILDPLATFORM docker.io/denoland/deno:2.9.6 AS build
+ARG DENO_IMAGE=docker.io/denoland/deno:2.9.6
+# reroll needs glibc and libgcc, and nothing else.
+ARG BASE_IMAGE=gcr.io/distroless/cc-debian13:nonroot
+
+# Deno builds for any target, so the stages that run it use the builder's own platform and nothing is emulated.
+FROM --platform=$BUILDPLATFORM $DENO_IMAGE AS source
 WORKDIR /src
 COPY deno.json deno.lock main.ts ./
 COPY lib lib
 COPY tools tools
+
+FROM source AS build-executable
 ARG TARGETARCH
 RUN deno install --frozen --entrypoint main.ts && deno task compile --target="linux/$TARGETARCH" reroll
 
-# The executable needs glibc and libgcc, and nothing else.
-FROM gcr.io/distroless/cc-debian13:nonroot
+FROM source AS build-bundle
+RUN deno install --frozen --entrypoint main.ts && deno task build
+# The bundle holds its packages, so its configuration has the permissions alone.
+RUN deno eval 'import config from "./deno.json" with { type: "json" }; \
+  console.log(JSON.stringify({ permissions: config.permissions, lock: false }))' >dist/deno.json
+
+# Deno for the image's platform.
+FROM $DENO_IMAGE AS runtime
+
+FROM $BASE_IMAGE AS base
 LABEL org.opencontainers.image.title="reroll" org.opencontainers.image.licenses="Apache-2.0"
 COPY LICENSE /LICENSE
-COPY --from=build /src/dist/reroll /reroll
+# The base image starts in a home folder that uid 65534 may not enter.
+WORKDIR /
 USER 65534:65534
 EXPOSE 9090
+
+# Deno and the bundle, with the flags of `deno task start`. Building it needs no download of a runtime.
+FROM base AS bundle
+COPY --from=runtime /usr/bin/deno /usr/bin/deno
+COPY --from=build-bundle /src/dist/reroll.js /src/dist/deno.json /app/
+ENV DENO_NO_UPDATE_CHECK=1
+ENTRYPOINT ["/usr/bin/deno", "run", "--config=/app/deno.json", \
+  "--quiet", "--no-prompt", "--permission-set=pod", \
+  "--v8-flags=--optimize-for-size,--max-semi-space-size=1,--no-opt,--invocation-count-for-maglev=20000,--no-concurrent-recompilation,--no-parallel-scavenge,--heap-growing-percent=5,--incremental-marking-hard-trigger=30", \
+  "/app/reroll.js"]
+
+# The last stage is the default target.
+FROM base AS compiled
+COPY --from=build-executable /src/dist/reroll /reroll
 ENTRYPOINT ["/reroll"]

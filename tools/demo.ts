@@ -1,9 +1,12 @@
-/** `deno task demo [--keep]`: shows reroll at work on a control plane of its own. */
+/** `deno task demo [--node] [--keep]`: shows reroll at work on a control plane of its own. */
 import { join } from "node:path";
 import { exitOnSignal } from "./at_exit.ts";
 import { build } from "./build.ts";
 import { type ControlPlane, startControlPlane } from "./control_plane/control_plane.ts";
 import { grantShippedRights } from "./control_plane/rights.ts";
+import { show, step } from "./demo_output.ts";
+import { demoOnNode } from "./node/demo.ts";
+import { moveIntoNamespaces } from "./node/node.ts";
 import { Pod } from "./pod.ts";
 import { findProgram } from "./programs/find.ts";
 import { projectPath } from "./project.ts";
@@ -19,9 +22,6 @@ interface Deployment {
 interface EventList {
   items: { reason: string; message: string }[];
 }
-
-const step = (text: string) => console.log(`\n%c${text}`, "font-weight: bold");
-const show = (text: string) => console.log(`  ${text}`);
 
 async function demo(keep: boolean): Promise<void> {
   step("Starting etcd and kube-apiserver on loopback. Your own cluster is not touched.");
@@ -83,11 +83,15 @@ async function markers(plane: ControlPlane) {
   return variables.filter(({ name }) => name.startsWith("STAKATER_"));
 }
 
-exitOnSignal();
 try {
-  const unknown = Deno.args.find((argument) => argument !== "--keep");
-  if (unknown !== undefined) throw new Error(`Unknown argument ${unknown}. Usage: deno task demo [--keep]`);
-  await demo(Deno.args.includes("--keep"));
+  const unknown = Deno.args.find((argument) => argument !== "--keep" && argument !== "--node");
+  if (unknown !== undefined) throw new Error(`Unknown argument ${unknown}. Usage: deno task demo [--node] [--keep]`);
+  const onNode = Deno.args.includes("--node");
+  if (onNode) await moveIntoNamespaces();
+  exitOnSignal();
+  await (onNode ? demoOnNode : demo)(Deno.args.includes("--keep"));
+  // A node runs until this process ends.
+  Deno.exit(0);
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   Deno.exit(1);

@@ -23,7 +23,8 @@ jobs:
           # The upgrade test builds the first release from the history.
           fetch-depth: 0
       - uses: ./.github/actions/setup
-      - run: .ci/run
+      - name: Run every check, with the tests on a real node
+        run: .ci/run
 
   image:
     runs-on: ubuntu-24.04
@@ -36,8 +37,14 @@ jobs:
       - uses: docker/setup-buildx-action@v4
       - name: Compile both executables
         run: deno task compile && dist/reroll --version && dist/kubectl-reroll --help
-      - name: Build the image for both platforms
-        run: docker buildx build --file=Containerfile --platform=linux/amd64,linux/arm64 .
+      - name: Build both targets of the image for both platforms
+        run: |
+          docker buildx build --file=Containerfile --platform=linux/amd64,linux/arm64 .
+          docker buildx build --file=Containerfile --platform=linux/amd64,linux/arm64 --target=bundle .
+      - name: Start the target bundle on its real base image
+        run: |
+          docker buildx build --file=Containerfile --target=bundle --load --tag=reroll-bundle .
+          docker run --read-only --cap-drop=ALL --network=none reroll-bundle --version
       - name: Start the image as a pod would
         run: |
           docker buildx build --file=Containerfile --load --tag=reroll .

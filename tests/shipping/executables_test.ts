@@ -6,6 +6,7 @@ import { tempDir } from "../../tools/at_exit.ts";
 import { run } from "../../tools/child.ts";
 import { findProgram } from "../../tools/programs/find.ts";
 import { projectPath } from "../../tools/project.ts";
+import { POD_FLAGS } from "../../tools/runtime_flags.ts";
 
 const read = (path: string) => Deno.readTextFileSync(projectPath(path));
 const PATH = [dirname(Deno.execPath()), Deno.env.get("PATH")].join(delimiter);
@@ -36,15 +37,25 @@ Deno.test("the image's build stage compiles the pod's permissions in, from what 
   const copied = [...containerfile.matchAll(/^COPY (?!--from)(.+) \S+$/gm)].flatMap(([, paths]) => paths!.split(" "));
   assert.deepEqual(copied.toSorted(), read(".dockerignore").match(/(?<=^!).+/gm)!.sort());
   using context = copyOfProject(copied);
-  const command = containerfile.match(/^RUN (.+)$/m)![1]!;
+  const command = containerfile.match(/^RUN (.+ task compile .+)$/m)![1]!;
   await run("sh", ["-c", command], { cwd: context.path, env: { ...OFFLINE, TARGETARCH: "arm64" } });
 
-  const { permissions, v8Flags } = builtIn(join(context.path, containerfile.match(/--from=build \/src\/(\S+)/)![1]!));
+  const { permissions, v8Flags } = builtIn(
+    join(context.path, containerfile.match(/--from=build-executable \/src\/(\S+)/)![1]!),
+  );
   const { env, read: readable } = config.permissions.pod;
   assert.deepEqual(permissions, { allow_env: env, allow_net: [], allow_read: readable, prompt: false });
   for (const flag of config.tasks.start.command.match(/--v8-flags=(\S+)/)![1]!.split(",")) {
     assert.ok(v8Flags.includes(flag), flag);
   }
+});
+
+Deno.test("the image's default target is the executable, and the target bundle has the same flags", () => {
+  const entryPoints = read("Containerfile").replaceAll("\\\n", "").match(/(?<=^ENTRYPOINT ).+/gm)!;
+  assert.deepEqual(entryPoints.map((text) => JSON.parse(text)), [
+    ["/usr/bin/deno", "run", "--config=/app/deno.json", ...POD_FLAGS, "/app/reroll.js"],
+    ["/reroll"],
+  ]);
 });
 
 Deno.test("kubectl-reroll is compiled with a workstation's permissions, and none to write", linuxOnly, async () => {

@@ -1,0 +1,65 @@
+/** `deno task demo --node`: reroll runs from its image on a real node, and real pods change their answer. */
+import { once } from "node:events";
+import type { ControlPlane } from "../control_plane/control_plane.ts";
+import { show, step } from "../demo_output.ts";
+import { eventually } from "../eventually.ts";
+import { findProgram } from "../programs/find.ts";
+import { projectPath } from "../project.ts";
+import { loadRerollImage } from "./image.ts";
+import { enterCommand } from "./isolation.ts";
+import { startNode } from "./node.ts";
+
+const CORE = "/api/v1/namespaces/default";
+const REPLICAS = 2;
+const PATIENT = { timeoutMs: 180_000 };
+
+interface PodList {
+  items: { metadata: { name: string }; status: { podIP?: string } }[];
+}
+
+export async function demoOnNode(keep: boolean): Promise<void> {
+  step("Starting a control plane and a kubelet, in namespaces of their own. Your own cluster is not touched.");
+  const plane = await startNode();
+
+  step("Creating the Deployment shop, whose pods answer with the color that they started with.");
+  await plane.kubectl("apply", "-f", projectPath("tools/node/demo.yaml"));
+  await showAnswersUntil(plane, "blue");
+
+  step("Building reroll's image from the Containerfile, and running kubectl apply -k manifests.");
+  await loadRerollImage();
+  await plane.kubectl("apply", "-k", projectPath("manifests"));
+  await eventually(async () => {
+    const path = "/apis/apps/v1/namespaces/default/deployments/shop";
+    const { metadata } = await plane.request<{ metadata: { annotations: Record<string, string> } }>("GET", path);
+    return metadata.annotations["reroll.dev/seen"];
+  }, PATIENT);
+  show("reroll runs in a pod, and has adopted shop.");
+
+  step("Changing the ConfigMap: color=green.");
+  await plane.request("PATCH", `${CORE}/configmaps/settings`, { data: { color: "green" } });
+  await showAnswersUntil(plane, "green");
+
+  if (!keep) return step("Done: every pod answers green. Add --keep to play with the cluster yourself.");
+  const kubectl = `${enterCommand()} ${await findProgram("kubectl")} --kubeconfig=${plane.kubeconfig}`;
+  step("Everything keeps running until Ctrl-C. In another terminal, as root:");
+  show(`${kubectl} patch configmap settings -p '{"data":{"color":"red"}}'`);
+  show(`${kubectl} get pods --all-namespaces`);
+  await once(plane.stopped, "abort");
+}
+
+/** Prints each new answer of a pod, until the Deployment has all its pods and no other, and each answers `color`. */
+async function showAnswersUntil(plane: ControlPlane, color: string): Promise<void> {
+  const shown = new Set<string>();
+  await eventually(async () => {
+    const { items } = await plane.request<PodList>("GET", `${CORE}/pods`);
+    const answers = await Promise.all(items.map(async ({ metadata, status }) => {
+      if (!status.podIP) return undefined;
+      const response = await fetch(`http://${status.podIP}:8080/color`, { signal: AbortSignal.timeout(2_000) });
+      const answer = await response.text();
+      if (!shown.has(metadata.name)) show(`${metadata.name} answers ${answer}`);
+      shown.add(metadata.name);
+      return answer;
+    }));
+    return answers.length === REPLICAS && answers.every((answer) => answer === color);
+  }, PATIENT);
+}
