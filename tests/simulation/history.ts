@@ -1,13 +1,20 @@
-/** Generates histories. A history is a random policy and a random list of steps that happen to a cluster. */
+/** Generates histories. A history is a random setup and a random list of steps that happen to a cluster. */
 
 import * as fc from "fast-check";
+import { BAD } from "./cluster/objects.ts";
 
-const source = fc.nat(2);
-const workload = fc.nat(2);
+// These are indices into the lists of `cluster/objects.ts`.
+const source = fc.constantFrom(0, 0, 1, 2, 3);
+const workload = fc.nat(4);
+const namespace = fc.nat(1);
+
 const replica = fc.nat(1);
-const feed = fc.constantFrom("configmaps", "secrets", "deployments", "statefulsets");
+const feed = fc.constantFrom("configmaps", "secrets", "deployments", "statefulsets", "cronjobs", "namespaces");
 const ms = fc.constantFrom(0, 3, 8, 20, 300, 1500, 6000, 45_000);
 const startMs = fc.array(fc.constantFrom(1, 5, 40, 900), { minLength: 1, maxLength: 3 });
+const oneIn = (count: number) => fc.nat(count - 1).map((drawn) => drawn === count - 1);
+/** `lift` removes every policy. `unhold` is `hold: "false"`, by which a workload overrides its namespace. */
+const policy = fc.constantFrom("lift", "lift", "lift", "hold", "hold", "unhold", "notify", "window", "debounce");
 
 const step = <const T extends string, F extends Record<string, fc.Arbitrary<unknown>>>(
   weight: number,
@@ -21,41 +28,62 @@ const step = <const T extends string, F extends Record<string, fc.Arbitrary<unkn
 });
 
 const steps = fc.oneof(
-  step(12, "edit", { source, key: fc.constantFrom("x", "y"), value: fc.nat(5) }),
+  step(16, "edit", { source, key: fc.constantFrom("x", "x", "y"), value: fc.constantFrom(0, 1, 2, 3, 4, 5, BAD) }),
   step(2, "label", { source }),
-  step(2, "delete", { source }),
+  step(1, "delete", { source }),
   step(3, "create", { source, value: fc.nat(2) }),
   step(4, "deploy", { workload, uses: fc.integer({ min: 1, max: 7 }) }),
   step(1, "undeploy", { workload }),
-  step(4, "release", { workload }),
-  step(2, "undo", { workload }),
+  step(5, "release", { workload, stuck: oneIn(3) }),
+  step(4, "undo", { workload, revisions: fc.integer({ min: 1, max: 4 }) }),
   step(1, "strip", { workload, what: fc.constantFrom("record", "markers") }),
-  step(2, "hold", { workload, on: fc.boolean() }),
-  step(2, "reschedule", { workload }),
-  step(2, "status", { workload }),
+  step(4, "policy", { workload, policy }),
+  step(2, "namespacePolicy", { namespace, policy }),
+  step(1, "partition", { partition: fc.nat(2) }),
+  step(1, "suspend", { on: fc.boolean() }),
+  step(3, "deletePods", { workload, which: fc.constantFrom("oldest", "newest", "all") }),
+  step(1, "status", { workload }),
+  step(4, "ask", {}),
   step(2, "crash", { replica }),
   step(3, "start", { replica, startMs }),
   step(2, "failover", {}),
   step(2, "overlap", {}),
   step(4, "lag", { replica, feed, ms }),
   step(2, "cut", { replica, feed, ms }),
+  step(2, "forbid", { resource: fc.oneof(feed, fc.constantFrom("pods", "replicasets", "namespaces")), ms }),
   step(4, "fault", { fault: fc.constantFrom("refused", "reply-lost", "lands-late", "slow-reply") }),
   step(3, "rest", {}),
 );
 
-export const histories = fc.record({
+const setups = fc.record({
+  rights: fc.constantFrom("shipped", "shipped", "reloader"),
+  /** Whether reroll runs with `--namespaces`, and so polls each Namespace. */
+  namesNamespaces: oneIn(6),
+  standby: fc.boolean(),
   debounceMs: fc.constantFrom(0, 0, 2000, 20_000),
   flapLimit: fc.constantFrom(0, 2, 5),
   keys: fc.constantFrom("whole", "consumed", "ignore-keys"),
   reloadStrategy: fc.constantFrom("env-vars", "annotations"),
-  maxRollouts: fc.constantFrom(0, 0, 1),
-  reloadOnCreate: fc.constantFrom(false, false, false, true),
-  reloadOnDelete: fc.constantFrom(false, false, false, true),
-  polled: fc.constantFrom(false, false, true),
-  standby: fc.boolean(),
-  rolloutMs: fc.constantFrom(50, 4000),
-  steps: fc.array(steps, { maxLength: 40, size: "max" }),
+  /** Where only one rollout may be in progress at a time. */
+  cap: fc.constantFrom("none", "none", "cluster", "namespace"),
+  haltOnFailure: oneIn(3),
+  reloadOnCreate: oneIn(4),
+  reloadOnDelete: oneIn(4),
+  /** How long a pod takes to become ready. */
+  startupMs: fc.constantFrom(20, 2000),
+  /** How far the server's clock is ahead of reroll's. */
+  skewMs: fc.constantFrom(0, -90_400, 90_700),
 }, { noNullPrototype: true });
 
-export type History = typeof histories extends fc.Arbitrary<infer T> ? T : never;
-export type Step = History["steps"][number];
+type Drawn<Arbitrary> = Arbitrary extends fc.Arbitrary<infer T> ? T : never;
+export type Setup = Drawn<typeof setups>;
+export type Step = Drawn<typeof steps>;
+export interface History {
+  readonly setup: Setup;
+  readonly steps: readonly Step[];
+}
+
+export const histories: fc.Arbitrary<History> = fc.record({
+  setup: setups,
+  steps: fc.array(steps, { maxLength: 40, size: "max" }),
+});

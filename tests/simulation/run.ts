@@ -1,54 +1,37 @@
 /** Plays one history against the real controller on a virtual clock. */
 
-import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
-import { VirtualClock } from "../support/virtual_clock.ts";
+import { Cluster } from "./cluster/cluster.ts";
+import { isWorkload, nameOf, namespaceRef, NAMESPACES, WORKLOADS } from "./cluster/objects.ts";
+import type { Write } from "./cluster/store.ts";
 import type { History, Step } from "./history.ts";
-import { Oracle, SOURCES } from "./oracle.ts";
-import { type Environment, Replica } from "./replica.ts";
-import { clone, type Json, same, Store, type Write } from "./store.ts";
+import { isComplete } from "./oracle/gates.ts";
+import { changesTemplate } from "./oracle/journal.ts";
+import { Oracle } from "./oracle/oracle.ts";
+import { LATENCY_MS, Network } from "./reroll/network.ts";
+import { Replica } from "./reroll/replica.ts";
+import { settingsOf } from "./reroll/settings.ts";
+import { status } from "./reroll/status.ts";
+import { act } from "./user.ts";
 
-const WORKLOADS = [["deployments", "web"], ["deployments", "api"], ["statefulsets", "db"]] as const;
-/** Longer than the interval between lists of unwatched workloads, plus flap damping, plus a rollout. */
-const REST_MS = 12 * 60_000;
+/** A rest ends after this long without a write. It is longer than the interval between lists of unwatched workloads. */
+const QUIET_MS = 330_000;
+const LONGEST_REST_MS = 3_600_000;
 
 export class Run {
   readonly oracle: Oracle;
   readonly trace: string[] = [];
-  readonly #clock = new VirtualClock();
-  readonly #store = new Store();
-  readonly #environment: Environment;
+  readonly #cluster: Cluster;
+  readonly #network: Network;
   readonly #replicas: (Replica | undefined)[] = [undefined, undefined];
-  /** For each workload, what `kubectl rollout undo` would bring back. */
-  readonly #previous = new Map<string, Json>();
-  /** For each workload, the generation at which it got its template. */
-  readonly #templateGenerations = new Map<string, number>();
+  #lastWriteAt = 0;
 
   constructor(readonly history: History) {
-    const { keys, debounceMs, flapLimit, reloadStrategy, maxRollouts, reloadOnCreate, reloadOnDelete, polled } =
-      history;
-    const trace = (line: string) => this.trace.push(`${String(this.#clock.monotonic()).padStart(8)} ms  ${line}`);
-    this.#store.listeners.add((write) => this.#written(write, trace));
-    this.oracle = new Oracle(this.#store, {
-      onlyKey: keys === "whole" ? undefined : "x",
-      reloadOnCreate,
-      reloadOnDelete,
-      polled,
-    });
-    this.#environment = {
-      clock: this.#clock,
-      store: this.#store,
-      polled,
-      faults: [],
-      trace,
-      listed: (plural) => this.oracle.listed(plural, this.#live.some((replica) => !replica.synced)),
-      settings: {
-        ...DEFAULT_SETTINGS,
-        ...{ debounceMs, flapLimit, reloadStrategy, maxRollouts, reloadOnCreate, reloadOnDelete },
-        compare: keys === "consumed" ? "consumed" : "whole",
-        ignoreKeys: keys === "ignore-keys" ? ["y"] : [],
-        ignoredWorkloadTypes: ["DaemonSet", "Job", "CronJob", "DeploymentConfig"],
-      },
-    };
+    this.#cluster = new Cluster(history.setup);
+    this.oracle = new Oracle(this.#cluster, history.setup);
+    this.#network = new Network(this.#cluster, history.setup.rights, this.oracle);
+    const { store } = this.#cluster;
+    for (const name of NAMESPACES) store.write(namespaceRef(name), { metadata: { annotations: {} } }, "user");
+    store.listeners.add((write) => this.#written(write));
   }
 
   get #live(): Replica[] {
@@ -57,23 +40,18 @@ export class Run {
 
   /** Rejects with the first violation of a guarantee. */
   async play(): Promise<void> {
-    const opening: Step[] = [
-      ...[0, 1, 2].map((source) => ({ type: "create" as const, source, value: 0, thenMs: 0 })),
-      { type: "deploy", workload: 0, uses: 5, thenMs: 0 },
-      { type: "deploy", workload: 2, uses: 3, thenMs: 0 },
-      ...(this.history.standby ? [0, 1] : [0]).map((replica) => ({
-        type: "start" as const,
-        replica,
-        startMs: [1 as const],
-        thenMs: 0 as const,
-      })),
-      { type: "rest", thenMs: 0 },
-    ];
+    const { setup, steps } = this.history;
+    const opening = [
+      ...[0, 1, 2, 3].map((source) => ({ type: "create", source, value: 0 })),
+      ...[5, 0, 3, 1, 1].flatMap((uses, workload) => uses ? { type: "deploy", workload, uses } : []),
+      ...(setup.standby ? [0, 1] : [0]).map((replica) => ({ type: "start", replica, startMs: [1] })),
+      { type: "rest" },
+    ].map((step) => ({ ...step, thenMs: 0 }) as Step);
     try {
-      for (const step of [...opening, ...this.history.steps, { type: "rest", thenMs: 0 } as const]) {
-        this.#environment.trace(JSON.stringify(step));
+      for (const step of [...opening, ...steps, { type: "rest", thenMs: 0 } as const]) {
+        this.#trace(JSON.stringify(step));
         await this.#take(step);
-        await this.#clock.advance(step.thenMs);
+        await this.#cluster.clock.advance(step.thenMs);
         if (this.oracle.violation) throw this.oracle.violation;
       }
     } finally {
@@ -81,98 +59,27 @@ export class Run {
     }
   }
 
-  /** Traces a write, and updates the workload's status as its Kubernetes controller would. */
-  #written({ plural, before, after, writer, version }: Write, trace: (line: string) => void): void {
-    const { name } = (after ?? before).metadata;
-    const changed = after?.spec && !same(before?.spec.template, after.spec.template);
-    trace(
-      `  v${version} ${name} by ${writer}${changed ? ", new template" : ""} ${
-        writer === "reroll" ? after.metadata.annotations["reroll.dev/seen"] : ""
-      }`,
-    );
-    if (after?.spec && !changed && after.metadata.generation !== before.metadata.generation) {
-      this.#observeGeneration(plural, name);
-    }
-    if (!changed) return;
-    this.#templateGenerations.set(name, after.metadata.generation);
-    if (before) this.#previous.set(name, before);
-    else this.#previous.delete(name);
-    this.#clock.after(this.history.rolloutMs, () =>
-      this.#store.edit(plural, name, "status", (workload) => {
-        if (workload.metadata.uid !== after.metadata.uid || !same(workload.spec.template, after.spec.template)) return;
-        const pods = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
-        workload.status = {
-          ...pods,
-          observedGeneration: workload.metadata.generation,
-          finishedTemplate: workload.spec.template,
-        };
-      }));
+  #trace(line: string): void {
+    this.trace.push(`${String(this.#cluster.clock.monotonic()).padStart(8)} ms  ${line}`);
   }
 
-  #observeGeneration(plural: string, name: string): void {
-    this.#clock.after(10, () =>
-      this.#store.edit(plural, name, "status", ({ metadata, spec, status }) => {
-        if (same(status?.finishedTemplate, spec.template)) status.observedGeneration = metadata.generation;
-      }));
-  }
-
-  #edit({ workload }: { workload: number }, change: (workload: Json) => void): void {
-    const [plural, name] = WORKLOADS[workload]!;
-    this.#store.edit(plural, name, "user", change);
+  #written(write: Write): void {
+    const { ref, before, after, writer, version } = write;
+    this.#lastWriteAt = this.#cluster.clock.monotonic();
+    if (ref.plural === "pods" && !before) this.#trace(`  v${version} pod ${ref.name} created`);
+    if (writer === "kubernetes") return;
+    const record = writer === "reroll" ? after.metadata.annotations?.["reroll.dev/seen"] ?? "" : "";
+    const what = isWorkload(ref.plural) && changesTemplate(write) ? ", new template" : "";
+    this.#trace(`  v${version} ${nameOf(ref)} by ${writer}${what} ${record}`);
   }
 
   async #take(step: Step): Promise<void> {
-    const store = this.#store;
-    const source = SOURCES["source" in step ? step.source : 0]!;
-    const [plural, name] = WORKLOADS["workload" in step ? step.workload : 0]!;
     const replica = "replica" in step ? this.#replicas[step.replica] : undefined;
     switch (step.type) {
-      case "edit":
-        return store.edit(source.plural, source.name, "user", (object) => object.data[step.key] = `${step.value}`);
-      case "label":
-        return store.edit(
-          source.plural,
-          source.name,
-          "user",
-          (object) => object.metadata.labels = { at: `${store.version}` },
-        );
-      case "delete":
-        return store.write(source.plural, source.name, undefined, "user");
-      case "create":
-        if (store.get(source.plural, source.name)) return;
-        return store.write(source.plural, source.name, { metadata: {}, data: { x: `${step.value}`, y: "0" } }, "user");
-      case "deploy":
-        if (store.get(plural, name)) return this.#edit(step, (workload) => mount(workload, step.uses));
-        return store.write(plural, name, mount(newWorkload(), step.uses), "user");
-      case "undeploy":
-        return store.write(plural, name, undefined, "user");
       case "release":
         return await this.#release(step);
-      case "undo":
-        return this.#edit(step, (workload) => {
-          const previous = this.#previous.get(name);
-          if (previous) workload.spec = clone(previous.spec);
-          if (previous && plural === "deployments") {
-            workload.metadata.annotations = clone(previous.metadata.annotations);
-          }
-        });
-      case "strip":
-        return this.#edit(step, ({ metadata, spec: { template } }) => {
-          if (step.what === "record") return void delete metadata.annotations["reroll.dev/seen"];
-          delete template.spec.containers[0].env;
-          delete template.metadata.annotations;
-        });
-      case "hold":
-        return this.#edit(step, ({ metadata }) => metadata.annotations["reroll.dev/hold"] = `${step.on}`);
-      case "reschedule":
-        return this.oracle.startPods(name);
-      case "status":
-        return store.edit(
-          plural,
-          name,
-          "user",
-          (workload) => workload.status = { ...workload.status, noise: store.version },
-        );
+      case "ask":
+        return void await this.#ask();
       case "crash":
         replica?.crash();
         this.#replicas[step.replica] = undefined;
@@ -184,21 +91,24 @@ export class Run {
       case "overlap":
         return this.#live.forEach((replica) => this.#setLeading(replica, true));
       case "lag":
-        if (replica) replica.feeds.get(step.feed)!.lagMs = step.ms;
-        return;
+        return replica?.feedsOf(step.feed).forEach((feed) => feed.lagMs = step.ms);
       case "cut":
-        return replica?.feeds.get(step.feed)?.relist(step.ms);
+        return replica?.feedsOf(step.feed).forEach((feed) => feed.relist(step.ms));
+      case "forbid":
+        return this.#forbid(step.resource, step.ms);
       case "fault":
-        return void this.#environment.faults.push(step.fault);
+        return void this.#network.faults.push(step.fault);
       case "rest":
         return await this.#rest();
+      default:
+        return act(this.#cluster, step);
     }
   }
 
   #start(slot: number, startMs: readonly number[]): void {
     this.#replicas[slot]?.crash();
-    const replica = this.#replicas[slot] = new Replica(this.#environment, `replica ${slot}`, startMs);
-    this.oracle.replicaStarted();
+    const trace = (line: string) => this.#trace(`replica ${slot}: ${line}`);
+    const replica = this.#replicas[slot] = new Replica(this.#network, settingsOf(this.history.setup), startMs, trace);
     if (!this.#live.some(({ leading }) => leading)) replica.setLeading(true);
   }
 
@@ -207,50 +117,59 @@ export class Run {
   }
 
   #setLeading(replica: Replica, leading: boolean): void {
-    if (leading && !replica.leading) this.oracle.standbyTookOver();
+    if (leading && !replica.leading) this.oracle.journal.takeovers.push(this.#cluster.store.version);
     replica.setLeading(leading);
   }
 
-  /** Sets a new image. If every replica can tell that this came after all changes so far, none of them may roll now. */
-  async #release(step: { workload: number }): Promise<void> {
-    const [plural, name] = WORKLOADS[step.workload]!;
-    const before = this.#store.get(plural, name);
-    const hasFinished = before?.status?.observedGeneration >= this.#templateGenerations.get(name)!;
-    const isProvable = hasFinished && !this.history.polled &&
-      this.#live.length > 0 &&
-      this.#live.every((replica) => replica.caughtUp && replica.feeds.get(plural)!.lagMs < 1000);
-    this.#edit(step, ({ spec }) => spec.template.spec.containers[0].image = `app:${this.#store.version}`);
+  /** The server ends the watches of a resource and answers 403 for a while, as it does when it restarts. */
+  #forbid(plural: string, ms: number): void {
+    const until = this.#cluster.clock.monotonic() + ms;
+    for (const { forbiddenUntil } of [this.#network, this.oracle.journal]) forbiddenUntil.set(plural, until);
+    for (const replica of this.#live) replica.feedsOf(plural).forEach((feed) => feed.relist(0));
+  }
+
+  /** If every replica can tell that this release came after all changes so far, none of them may roll now. */
+  async #release(step: Extract<Step, { type: "release" }>): Promise<void> {
+    const { store, clock } = this.#cluster;
+    const workload = WORKLOADS[step.workload]!;
+    const before = store.get(workload);
+    const isProvable = before && isComplete(before) && before.status.replicas === before.spec.replicas &&
+      !before.spec.updateStrategy?.rollingUpdate.partition && this.history.setup.rights === "shipped" &&
+      this.oracle.journal.sourcesOf(workload).every((source) => store.get(source)) && this.#live.length > 0 &&
+      this.#live.every((replica) => replica.caughtUp && replica.feeds.every(({ lagMs }) => lagMs < 1000));
+    act(this.#cluster, step);
     if (!isProvable) return;
-    this.oracle.released(name);
-    await this.#clock.advance(1000);
+    this.oracle.released(workload);
+    await clock.advance(1000);
   }
 
+  async #ask(): Promise<Map<string, string>> {
+    const { setup } = this.history;
+    const states = await status(this.#cluster, setup.rights, settingsOf(setup));
+    this.#trace(`status: ${[...states].map((entry) => entry.join(" ")).join(", ")}`);
+    this.oracle.answered(states);
+    return states;
+  }
+
+  /** Ends all faults, and lets reroll catch up. */
   async #rest(): Promise<void> {
-    this.#environment.faults.length = 0;
+    const { clock } = this.#cluster;
+    this.#network.faults.length = 0;
     if (this.#live.length === 0) this.#start(0, [1]);
-    this.#elect(this.#live.find(({ leading }) => leading) ?? this.#live[0]);
-    const feeds = this.#live.flatMap((replica) => [...replica.feeds.values()]);
-    for (const feed of feeds) feed.lagMs = 5;
-    await this.#clock.advance(60_000);
-    for (const feed of feeds) feed.bookmark();
-    await this.#clock.advance(REST_MS);
-    this.oracle.atRest();
+    const leader = this.#live.find(({ leading }) => leading) ?? this.#live[0]!;
+    this.#elect(leader);
+    const feeds = this.#live.flatMap((replica) => replica.feeds);
+    for (const feed of feeds) feed.lagMs = LATENCY_MS;
+    const startedAt = this.#lastWriteAt = clock.monotonic();
+    // Nothing is slow before the first rest, so it can be short.
+    const quietMs = this.oracle.journal.rests.length === 0 ? 1 : QUIET_MS;
+    while (clock.monotonic() - this.#lastWriteAt < quietMs) {
+      if (clock.monotonic() - startedAt > LONGEST_REST_MS) throw new Error("reroll never stops writing");
+      await clock.advance(Math.min(90_000, quietMs + 5000));
+      for (const feed of feeds) feed.bookmark();
+    }
+    const { staleByReason, rolloutsFailed } = leader.controller.gauges();
+    const reported = staleByReason.values().reduce((sum, count) => sum + count, rolloutsFailed);
+    this.oracle.atRest(leader, reported, await this.#ask());
   }
-}
-
-function newWorkload(): Json {
-  const template = { metadata: {}, spec: { containers: [{ name: "app", image: "app:1" }] } };
-  return { metadata: { annotations: { "reloader.stakater.com/auto": "true" } }, spec: { template } };
-}
-
-/** Mounts the key `x` of each source whose bit is set. */
-function mount(workload: Json, bits: number): Json {
-  const used = SOURCES.filter((_, bit) => bits & (1 << bit));
-  const items = [{ key: "x", path: "x" }];
-  const { spec } = workload.spec.template;
-  spec.volumes = used.map(({ plural, name }) =>
-    plural === "secrets" ? { name, secret: { secretName: name, items } } : { name, configMap: { name, items } }
-  );
-  spec.containers[0].volumeMounts = used.map(({ name }) => ({ name }));
-  return workload;
 }

@@ -4,43 +4,54 @@
  */
 
 import * as fc from "fast-check";
-import { histories } from "./history.ts";
+import { histories, type History } from "./history.ts";
+import { type LimitName, LIMITS } from "./oracle/limits.ts";
 import { Run } from "./run.ts";
 
 export interface Result {
   rolls: number;
-  forgiven: number;
+  /** How many old pods and extra rolls each limit explained. */
+  readonly forgiven: Map<LimitName, number>;
   failure?: string;
 }
 
+/** With fewer histories, chance alone could take a count past its ceiling. */
+const FEWEST_FOR_CEILINGS = 500;
+
+export async function historyOf(seed: number): Promise<History> {
+  return (await fc.sample(fc.noBias(histories), { seed, numRuns: 1 }))[0]!;
+}
+
+/** Plays a history. `error` is the first violation of a guarantee. */
+export async function play(history: History): Promise<{ run: Run; error: unknown }> {
+  const run = new Run(history);
+  return { run, error: await run.play().catch((error) => error) };
+}
+
+/** Drops each step without which the history still fails in the same way, and describes what is left. */
+export async function explain(history: History): Promise<string> {
+  const kindOf = (error: unknown) => `${error}`.replace(/\S*\d+/g, "");
+  let failed = await play(history);
+  for (let index = history.steps.length - 1; index >= 0; index--) {
+    const shorter = await play({ ...history, steps: failed.run.history.steps.toSpliced(index, 1) });
+    if (kindOf(shorter.error) === kindOf(failed.error)) failed = shorter;
+  }
+  return [JSON.stringify(history.setup), ...failed.run.trace, failed.error].join("\n");
+}
+
 export async function search(count: number, firstSeed: number, progress = (_done: number) => {}): Promise<Result> {
-  const result: Result = { rolls: 0, forgiven: 0 };
-  // Shrinking only ever moves on to a smaller history that fails, so the last to fail is the smallest.
-  let failed: { run: Run; error: unknown } | undefined;
-  const property = fc.asyncProperty(fc.noBias(histories), async (history) => {
-    const run = new Run(history);
-    await run.play().catch((error) => {
-      failed = { run, error };
-      throw error;
-    });
-    result.rolls += run.oracle.rolls;
-    result.forgiven += run.oracle.forgiven;
-  });
+  const result: Result = { rolls: 0, forgiven: new Map() };
+  const { forgiven } = result;
   for (let seed = firstSeed; seed < firstSeed + count; seed++) {
-    try {
-      await fc.assert(property, { seed, numRuns: 1 });
-    } catch (error) {
-      if (!failed) throw error;
-      const { steps: _steps, ...policy } = failed.run.history;
-      const lines = [
-        JSON.stringify(policy),
-        ...failed.run.trace,
-        `Seed ${seed}: ${failed.error}`,
-        `Replay: deno task simulate 1 ${seed}`,
-      ];
-      return { ...result, failure: lines.join("\n") };
-    }
+    const { run, error } = await play(await historyOf(seed));
+    if (error) return { ...result, failure: `${await explain(run.history)}\nReplay: deno task simulate 1 ${seed}` };
+    result.rolls += run.oracle.journal.rolls.length;
+    for (const limit of run.oracle.forgiven.values()) forgiven.set(limit, (forgiven.get(limit) ?? 0) + 1);
     progress(seed - firstSeed + 1);
+  }
+  for (const [limit, times] of count < FEWEST_FOR_CEILINGS ? [] : forgiven) {
+    const most = LIMITS[limit].ceiling * count / 1000;
+    if (times > most) return { ...result, failure: `"${limit}" was forgiven ${times} times. Its ceiling is ${most}.` };
   }
   return result;
 }
@@ -54,11 +65,9 @@ if (import.meta.main) {
   const { rolls, forgiven, failure } = await search(
     count,
     firstSeed,
-    (done) => done % 5000 === 0 && console.log(`${done} of ${count}`),
+    (done) => done % 1000 === 0 && console.log(`${done} of ${count}`),
   );
-  console.log(
-    failure ??
-      `${count} histories, ${rolls} rolls, no promise broken. ${forgiven} stale generations of pods fell under a stated limit.`,
-  );
+  console.log(failure ?? `${count} histories, ${rolls} rolls, no promise broken. Forgiven under a stated limit:`);
+  for (const [limit, times] of failure ? [] : forgiven) console.log(`${String(times).padStart(8)}  ${limit}`);
   Deno.exit(failure ? 1 : 0);
 }

@@ -1,0 +1,70 @@
+/** A model of the kubelet. A pod starts once its sources exist, reads them once, and then becomes ready or never does. */
+
+import type { Clock } from "../../../lib/base/clock.ts";
+import { BAD, type Json, mountedBy, type Ref, ref, SOURCES } from "./objects.ts";
+import type { Store } from "./store.ts";
+
+export interface Pod {
+  readonly ref: Ref;
+  /** The pod template that it was made from, as JSON. */
+  readonly template: string;
+  /** Its place in a StatefulSet. */
+  readonly ordinal: number | undefined;
+  /** The store's version when the pod read its sources. Undefined until it has started. */
+  startedAt: number | undefined;
+  ready: boolean;
+}
+
+const GRACE_MS = 1000;
+
+export class Kubelet {
+  /** The pods that wait for a source, each with the function that tries to start it. */
+  readonly #waiting = new Map<Pod, () => void>();
+  #created = 0;
+
+  constructor(readonly store: Store, readonly clock: Clock, readonly startupMs: number) {
+    store.listeners.add(({ ref, before }) => {
+      if (!before && SOURCES.includes(ref)) clock.after(1, () => this.#waiting.forEach((start) => start()));
+    });
+  }
+
+  /** `onReady` is called if the pod becomes ready. */
+  create(owner: Json, template: Json, ordinal: number | undefined, onReady: () => void): Pod {
+    const { store } = this;
+    const { namespace, name, uid } = owner.metadata;
+    const pod: Pod = {
+      ref: ref("pods", namespace, `${name}-${++this.#created}`),
+      template: JSON.stringify(template),
+      ordinal,
+      startedAt: undefined,
+      ready: false,
+    };
+    const ownerReferences = [{ apiVersion: "apps/v1", kind: owner.kind, name, uid, controller: true }];
+    const metadata = { ...template.metadata, ownerReferences };
+    store.write(pod.ref, { metadata, spec: template.spec, status: { phase: "Pending" } }, "kubernetes");
+    const start = () => {
+      const sources = mountedBy(template, namespace).map((source) => store.get(source));
+      if (sources.includes(undefined)) return;
+      this.#waiting.delete(pod);
+      pod.startedAt = store.version;
+      store.write(pod.ref, { ...store.get(pod.ref), status: { phase: "Running" } }, "kubernetes");
+      if (template.spec.containers[0].image.startsWith(BAD) || sources.some(({ data }) => data.x === BAD)) return;
+      this.clock.after(this.startupMs, () => {
+        pod.ready = true;
+        onReady();
+      });
+    };
+    this.#waiting.set(pod, start);
+    start();
+    return pod;
+  }
+
+  delete(pod: Pod): void {
+    const { store } = this;
+    this.#waiting.delete(pod);
+    const object = store.get(pod.ref);
+    const metadata = { ...object.metadata, deletionTimestamp: store.timestamp() };
+    store.write(pod.ref, { ...object, metadata }, "kubernetes");
+    this.clock.after(GRACE_MS, () => store.write(pod.ref, undefined, "kubernetes"));
+  }
+}

@@ -1,0 +1,53 @@
+/** The objects that a history can create, and how to read them. */
+
+// deno-lint-ignore no-explicit-any
+export type Json = any;
+
+export interface Ref {
+  readonly plural: string;
+  /** Empty for a Namespace. */
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export const ref = (plural: string, namespace: string, name: string): Ref => ({ plural, namespace, name });
+export const namespaceRef = (name: string): Ref => ref("namespaces", "", name);
+export const nameOf = ({ namespace, name }: Ref): string => `${namespace}/${name}`;
+
+export const NAMESPACES = ["one", "two"];
+export const SOURCES = [
+  ref("configmaps", "one", "a"),
+  ref("configmaps", "one", "b"),
+  ref("secrets", "one", "c"),
+  ref("configmaps", "two", "a"),
+];
+export const WORKLOADS = [
+  ref("deployments", "one", "web"),
+  ref("deployments", "one", "api"),
+  ref("statefulsets", "one", "db"),
+  ref("deployments", "two", "shop"),
+  ref("cronjobs", "two", "report"),
+];
+
+/** A pod never becomes ready if its image starts with this, or if it reads this value. */
+export const BAD = "bad";
+
+export const clone = (value: Json): Json => JSON.parse(JSON.stringify(value));
+export const same = (a: Json, b: Json): boolean => a === b || JSON.stringify(a) === JSON.stringify(b);
+export const isWorkload = (plural: string): boolean => WORKLOADS.some((workload) => workload.plural === plural);
+export const templateOf = (workload: Json): Json => (workload?.spec.jobTemplate ?? workload)?.spec.template;
+
+/** The sources that a pod template mounts. Every workload follows exactly those. */
+export function mountedBy(template: Json, namespace: string): Ref[] {
+  return SOURCES.filter((source) =>
+    source.namespace === namespace && template?.spec.volumes.some(({ name }: Json) => name === source.name)
+  );
+}
+
+/** A copy of the template without the markers of either reload strategy. */
+export function withoutMarkers(template: Json): Json {
+  const copy = clone(template);
+  delete copy.spec.containers[0].env;
+  delete copy.metadata.annotations;
+  return copy;
+}

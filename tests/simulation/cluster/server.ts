@@ -1,0 +1,50 @@
+/** A model of the API server: it answers reroll's requests from the store. */
+
+import { ApiError } from "../../../lib/api/errors.ts";
+import type { ApiRequest } from "../../../lib/api/types.ts";
+import { clone, type Json, ref, same, WORKLOADS } from "./objects.ts";
+import type { Store } from "./store.ts";
+
+export function answer(store: Store, request: ApiRequest): Json {
+  const { resource: { plural }, namespace = "", name, method, query } = request;
+  const body: Json = request.body;
+  if (method === "POST") {
+    const created = ref(plural, namespace, body.metadata.name);
+    if (store.get(created)) throw new ApiError("conflict", `${plural}/${created.name} already exists`);
+    return store.write(created, clone(body), "reroll");
+  }
+  if (name === undefined) {
+    const items = store.list(plural, namespace).filter((object) => matches(object, query?.labelSelector));
+    return { metadata: { resourceVersion: `${store.version}` }, items };
+  }
+  const target = ref(plural, namespace, name);
+  const object = store.get(target);
+  if (!object) throw new ApiError("not-found", `${plural}/${name} not found`);
+  if (method === "GET") return object;
+  const patched = applyPatch(clone(object), body);
+  return query?.dryRun ? patched : store.write(workloadOf(request)!, patched, "reroll");
+}
+
+/** The workload that a request patches, or that it starts a Job for. */
+export function workloadOf({ namespace, name, body }: ApiRequest) {
+  const owner = name ?? (body as Json)?.metadata.ownerReferences[0].name;
+  return WORKLOADS.find((workload) => workload.namespace === namespace && workload.name === owner);
+}
+
+function matches({ metadata }: Json, selector: string | undefined): boolean {
+  return !selector ||
+    selector.split(",").map((term) => term.split("=")).every(([key, value]) => metadata.labels?.[key!] === value);
+}
+
+function applyPatch(object: Json, operations: Json[]): Json {
+  for (const { op, path, value } of operations) {
+    const steps = path.split("/").slice(1).map((step: string) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+    const last = steps.pop();
+    const parent = steps.reduce((at: Json, step: string) => at?.[step], object);
+    const fits = parent && (op === "test" ? same(parent[last] ?? null, value) : op === "add" || last in parent);
+    if (!fits) throw new ApiError("invalid", `${op} failed at ${path}`);
+    if (op === "remove") delete parent[last];
+    else if (op !== "test") parent[last === "-" ? parent.length : last] = clone(value);
+  }
+  return object;
+}

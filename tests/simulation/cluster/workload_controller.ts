@@ -1,0 +1,48 @@
+/** What the models of Kubernetes' Deployment and StatefulSet controllers share. */
+
+import type { Kubelet, Pod } from "./kubelet.ts";
+import type { Json, Ref } from "./objects.ts";
+
+const SYNC_MS = 10;
+
+/** Manages the pods of one workload, from its creation to its deletion. */
+export abstract class WorkloadController {
+  /** The pods that are not being deleted. */
+  pods: Pod[] = [];
+  #isQueued = false;
+  #isStopped = false;
+
+  constructor(readonly ref: Ref, readonly kubelet: Kubelet) {}
+
+  /** Creates and deletes pods, and returns the workload's status. */
+  protected abstract sync(workload: Json): Json;
+
+  queueSync(): void {
+    if (this.#isQueued) return;
+    this.#isQueued = true;
+    const { clock, store } = this.kubelet;
+    clock.after(SYNC_MS, () => {
+      this.#isQueued = false;
+      if (this.#isStopped) return;
+      const workload = store.get(this.ref);
+      const status = { observedGeneration: workload.metadata.generation, ...this.sync(workload) };
+      store.write(this.ref, { ...workload, status }, "kubernetes");
+    });
+  }
+
+  protected createPod(owner: Json, template: Json, ordinal?: number): void {
+    this.pods.push(this.kubelet.create(owner, template, ordinal, () => this.queueSync()));
+    this.queueSync();
+  }
+
+  deletePod(pod: Pod): void {
+    this.pods = this.pods.filter((other) => other !== pod);
+    this.kubelet.delete(pod);
+    this.queueSync();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    for (const pod of this.pods) this.deletePod(pod);
+  }
+}

@@ -1,0 +1,139 @@
+/**
+ * What has happened in a history, and the questions that the invariants ask about it. It uses no code of the controller,
+ * and never reads what reroll's record says.
+ */
+
+import type { Cluster } from "../cluster/cluster.ts";
+import type { Pod } from "../cluster/kubelet.ts";
+import { type Json, mountedBy, type Ref, same, templateOf } from "../cluster/objects.ts";
+import type { Write } from "../cluster/store.ts";
+import type { Setup } from "../history.ts";
+import type { Receiver } from "../reroll/network.ts";
+
+/** A roll, as of the moment when a replica sent it. */
+export interface Roll {
+  readonly workload: Ref;
+  readonly sender: Receiver;
+  readonly at: number;
+  /** The store's version up to which the sender had been sent this resource, in the workload's namespace. */
+  readonly received: Readonly<Record<string, number>>;
+  /** The same, when it decided on the roll. That is earlier if it reads before it writes. */
+  readonly knew: Readonly<Record<string, number>>;
+  /** The store's version once the server has applied the roll. */
+  version: number;
+}
+
+/** A replica listed a resource, and so got no events for the versions after `from` and up to `to`. */
+export interface Gap {
+  readonly receiver: Receiver | undefined;
+  readonly plural: string;
+  readonly from: number;
+  readonly to: number;
+  readonly isFirst: boolean;
+}
+
+export interface OldPod {
+  readonly pod: Pod;
+  readonly source: Ref;
+}
+
+export const changesTemplate = ({ before, after }: Write): boolean => !same(templateOf(before), templateOf(after));
+
+/** Whether a user removed the record, or put an earlier one back. */
+export function altersRecord({ writer, before, after }: Write): boolean {
+  const [was, is] = [before, after].map((workload) => workload?.metadata.annotations["reroll.dev/seen"]);
+  return writer === "user" && was !== is;
+}
+
+export class Journal {
+  readonly rolls: Roll[] = [];
+  readonly gaps: Gap[] = [];
+  /** The store's version at the end of each rest, and each time that a standby began to lead. */
+  readonly rests: number[] = [];
+  readonly takeovers: number[] = [];
+  /** When the server last stopped answering 403, for each resource. */
+  readonly forbiddenUntil = new Map<string, number>();
+
+  constructor(readonly cluster: Cluster, readonly setup: Setup) {}
+
+  get store() {
+    return this.cluster.store;
+  }
+
+  restBefore(version: number): number {
+    return this.rests.findLast((rest) => rest <= version) ?? 0;
+  }
+
+  rollsOf(workload: Ref): Roll[] {
+    const createdAt = this.writesTo(workload)[0]!.version;
+    return this.rolls.filter((roll) => roll.workload === workload && roll.version > createdAt);
+  }
+
+  /** The writes to an object since it was last created. */
+  writesTo(ref: Ref): readonly Write[] {
+    const writes = this.store.writesTo(ref);
+    return writes.slice(writes.findLastIndex(({ before }) => !before));
+  }
+
+  /** The last write that changed the pod template, or that began the run of a CronJob. */
+  lastRollout(workload: Ref): number {
+    const written = this.writesTo(workload).findLast(changesTemplate)!.version;
+    return Math.max(written, this.rollsOf(workload).at(-1)?.version ?? 0);
+  }
+
+  sourcesOf(workload: Ref): Ref[] {
+    return mountedBy(templateOf(this.store.get(workload)), workload.namespace);
+  }
+
+  /** The write since which the workload has followed the source without a break. */
+  followedSince(workload: Ref, source: Ref): number {
+    const follows = (object: Json) => mountedBy(templateOf(object), workload.namespace).includes(source);
+    return this.writesTo(workload).findLast(({ before }) => !follows(before))!.version;
+  }
+
+  /** The keys of a source that count. */
+  dataOf(source: Json): string | undefined {
+    return source && JSON.stringify(this.setup.keys === "whole" ? source.data : source.data.x);
+  }
+
+  dataAt(source: Ref, version: number): string | undefined {
+    return this.dataOf(this.store.writesTo(source).findLast((write) => write.after && write.version <= version)?.after);
+  }
+
+  /** The writes that gave a source other data than it last had. */
+  editsOf(source: Ref): Write[] {
+    return this.store.writesTo(source).filter(({ after, version }) =>
+      after && ![undefined, this.dataOf(after)].includes(this.dataAt(source, version - 1))
+    );
+  }
+
+  /** The writes to a source that are a reason to roll. */
+  changesOf(source: Ref): Write[] {
+    const { reloadOnCreate, reloadOnDelete } = this.setup;
+    const edits = this.editsOf(source);
+    return this.store.writesTo(source).filter((write) =>
+      edits.includes(write) || (!write.before && reloadOnCreate) || (!write.after && reloadOnDelete)
+    );
+  }
+
+  /** The running pods that read other data than a source, which the workload still follows, has now. */
+  oldPods(workload: Ref): OldPod[] {
+    const present = this.sourcesOf(workload).filter((source) => this.store.get(source));
+    return this.cluster.podsOf(workload).flatMap((pod) =>
+      mountedBy(JSON.parse(pod.template), workload.namespace).filter((source) =>
+        present.includes(source) && this.dataAt(source, pod.startedAt ?? Infinity) !== this.dataAt(source, Infinity)
+      ).map((source) => ({ pod, source }))
+    );
+  }
+
+  /** The edits that the sender of a roll had got as watch events, and that no rollout and no new pods have followed. */
+  waitingEdits({ workload, sender, knew }: Roll): Write[] {
+    const since = this.lastRollout(workload);
+    const hasOlderPod = (version: number) =>
+      workload.plural === "cronjobs" || this.cluster.podsOf(workload).some(({ startedAt }) => startedAt! < version);
+    return this.sourcesOf(workload).flatMap((source) => this.editsOf(source)).filter(({ ref: { plural }, version }) =>
+      version > since && version <= knew[plural]! && hasOlderPod(version) &&
+      !this.gaps.some((gap) => gap.receiver === sender && (gap.isFirst || gap.plural === plural) && gap.to >= version)
+    ).sort((a, b) => a.version - b.version);
+  }
+}

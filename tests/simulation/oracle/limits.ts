@@ -1,0 +1,126 @@
+/**
+ * The limits that docs/guarantees.md states. Each says, from the history alone, whether it explains an old pod or a roll
+ * that no change called for. `ceiling` is how often it may do so in 1000 histories: a fault that hides behind a limit
+ * shows as a rise in its count.
+ */
+
+import { mountedBy, type Ref, templateOf } from "../cluster/objects.ts";
+import { altersRecord, changesTemplate, type Gap, type Journal, type OldPod, type Roll } from "./journal.ts";
+
+interface Limit<Case extends unknown[]> {
+  readonly ceiling: number;
+  applies(journal: Journal, ...what: Case): boolean;
+}
+
+/** The edits after the pod started, up to the end of this gap. */
+const editsUpTo = (journal: Journal, { pod, source }: OldPod, { to }: Gap) =>
+  journal.editsOf(source).filter(({ version }) => version > pod.startedAt! && version <= to);
+
+export const OLD_POD_LIMITS = {
+  "a change that is taken back unseen": {
+    ceiling: 1000,
+    applies: (journal, _workload, old) =>
+      journal.gaps.some((gap) => {
+        const { source, pod } = old;
+        if (gap.plural !== source.plural || pod.startedAt! <= gap.from) return false;
+        const hadBefore = journal.store.since(source, gap.from).filter((object) =>
+          object && +object.metadata.resourceVersion < pod.startedAt!
+        ).map((object) => journal.dataOf(object));
+        return editsUpTo(journal, old, gap).length > 0 &&
+          [journal.dataAt(source, gap.from), ...hadBefore].includes(journal.dataAt(source, Infinity));
+      }),
+  },
+  "a workload without a record": {
+    ceiling: 1000,
+    applies: (journal, workload, old) =>
+      journal.gaps.some((gap) => {
+        const isRecent = (version: number) => version > journal.restBefore(gap.to) && version <= gap.to;
+        const mayLackEntry = isRecent(journal.followedSince(workload, old.source)) ||
+          journal.writesTo(workload).some((write) => altersRecord(write) && isRecent(write.version));
+        return gap.isFirst && mayLackEntry && editsUpTo(journal, old, gap).length > 0;
+      }),
+  },
+  "a source that appears late": {
+    ceiling: 1000,
+    applies: (journal, _workload, old) =>
+      journal.gaps.some((gap) =>
+        gap.plural === old.source.plural && editsUpTo(journal, old, gap).length > 0 &&
+        journal.store.writesTo(old.source).some(({ before, version }) =>
+          !before && version > gap.from && version <= old.pod.startedAt!
+        )
+      ),
+  },
+  "a source that a template drops and takes up again": {
+    ceiling: 1000,
+    applies: (journal, workload, { pod, source }) => {
+      const since = journal.followedSince(workload, source);
+      const droppedAt =
+        journal.writesTo(workload).find(({ version, after }) =>
+          version > pod.startedAt! && !mountedBy(templateOf(after), workload.namespace).includes(source)
+        )?.version ?? Infinity;
+      return droppedAt < since && journal.gaps.some(({ isFirst, to }) => isFirst && to >= droppedAt);
+    },
+  },
+} satisfies Record<string, Limit<[Ref, OldPod]>>;
+
+/** `since` is the version up to which the workload's changes can no longer justify a roll. */
+export const EXTRA_ROLL_LIMITS = {
+  "an undo or a re-created Secret that reroll did not see": {
+    ceiling: 1000,
+    applies: (journal, { workload, sender }, since) => {
+      const ambiguous = [
+        ...journal.writesTo(workload).filter((write) => write.before && altersRecord(write)),
+        ...journal.sourcesOf(workload).filter(({ plural }) => plural === "secrets")
+          .map((source) => journal.writesTo(source)[0]!),
+      ].filter(({ version }) => version > since);
+      const isPolled = journal.setup.rights === "reloader";
+      return ambiguous.some(({ version }) =>
+        journal.gaps.some((gap) => gap.isFirst && gap.to >= version) ||
+        ((isPolled || journal.gaps.some((gap) => gap.receiver === sender && gap.to >= version)) &&
+          journal.takeovers.some((takeover) => takeover >= since))
+      );
+    },
+  },
+  "a standby saw a change that the leader missed": {
+    ceiling: 1000,
+    applies: (journal, { workload, sender }) => {
+      const last = journal.rollsOf(workload).at(-1);
+      return journal.sourcesOf(workload).flatMap((source) => journal.changesOf(source)).some(({ ref, version }) =>
+        version > (last?.received[ref.plural] ?? 0) &&
+        journal.takeovers.some((takeover) => takeover >= version) &&
+        journal.gaps.some((gap) =>
+          gap.receiver !== sender && gap.plural === ref.plural && gap.from < version && version <= gap.to
+        )
+      );
+    },
+  },
+  "a release that is undone half-way": {
+    ceiling: 1000,
+    applies: (journal, { workload }, since) => {
+      const writes = journal.writesTo(workload);
+      const templateAt = (index: number) => JSON.stringify(templateOf(writes[index]!.after));
+      const last = journal.rollsOf(workload).at(-1)?.version ?? 0;
+      return writes.some((write, index) =>
+        write.writer === "user" && write.version > Math.max(since, last) && changesTemplate(write) &&
+        writes.slice(0, index).some((_, earlier) => templateAt(earlier) === templateAt(index))
+      );
+    },
+  },
+} satisfies Record<string, Limit<[Roll, number]>>;
+
+/** The limits that the oracle applies itself, with their ceilings. */
+const OTHER_LIMITS = {
+  "a change and a release whose order is unknown": { ceiling: 1000 },
+};
+
+export const LIMITS = { ...OLD_POD_LIMITS, ...EXTRA_ROLL_LIMITS, ...OTHER_LIMITS };
+export type LimitName = keyof typeof LIMITS;
+
+/** The first of these limits that applies. */
+export function findLimit<Name extends LimitName, Case extends unknown[]>(
+  limits: Record<Name, Limit<Case>>,
+  journal: Journal,
+  ...what: Case
+): Name | undefined {
+  return (Object.keys(limits) as Name[]).find((name) => limits[name].applies(journal, ...what));
+}

@@ -1,0 +1,92 @@
+/** Ways to break one rule of the controller. The simulation must notice each, and say what went wrong. */
+
+export interface Sabotage {
+  /** Completes the sentence "The controller forgets that …". */
+  readonly rule: string;
+  readonly file: string;
+  readonly find: string;
+  readonly put: string;
+  readonly caught: RegExp;
+  /** A history that shows the fault. If `history.ts` changes, the search goes on from there and only takes longer. */
+  readonly seed: number;
+}
+
+/** Takes a gate out of `GATES`. */
+const gate = (name: string) => ({ file: "lib/decide/gates.ts", find: `\n  ${name},\n`, put: "\n" });
+
+/** By the name of the gate that it breaks. Every member of `GATES` must have one. */
+export const GATE_SABOTAGE: Record<string, Sabotage> = {
+  sourceAbsent: { rule: "a roll waits for a deleted source", ...gate("sourceAbsent"), caught: /was deleted/, seed: 1 },
+  notifyOnly: { rule: "notify mode rolls nothing", ...gate("notifyOnly"), caught: /rolled in notify mode/, seed: 1 },
+  hold: { rule: "a hold stops a roll", ...gate("hold"), caught: /rolled on hold/, seed: 1 },
+  suspended: { rule: "a suspended CronJob does not run", ...gate("suspended"), caught: /while suspended/, seed: 1 },
+  halted: { rule: "a failure halts the others", ...gate("halted"), caught: /another workload had failed/, seed: 1 },
+  outsideWindow: { rule: "a roll waits for its window", ...gate("outsideWindow"), caught: /its window/, seed: 1 },
+  debouncing: { rule: "a roll waits for its debounce", ...gate("debouncing"), caught: /its debounce/, seed: 1 },
+  noSlot: { rule: "a roll needs a slot", ...gate("noSlot"), caught: /the only slot/, seed: 1 },
+};
+
+export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
+  rule: "a polled workload is read again before its roll",
+  file: "lib/decide/gates.ts",
+  find: "polled && changes.some(",
+  put: "false && changes.some(",
+  caught: /without being read again/,
+  seed: 1,
+}, {
+  rule: "a storm of changes is damped",
+  file: "lib/decide/gates.ts",
+  find: "policy.flapLimit > 0",
+  put: "false",
+  caught: /past its flap limit/,
+  seed: 1,
+}, {
+  rule: "a change is not delivered while an old pod runs",
+  file: "lib/record/pods.ts",
+  find: "if (!sent) return [];",
+  put: "if (!sent || whyStopped(state)) return endSent(state), [];",
+  caught: /is called current/,
+  seed: 1,
+}, {
+  rule: "a label rolls nothing",
+  file: "lib/source/source.ts",
+  find: "digest: digestOf(keys),",
+  put: "digest: digestOf(keys, version),",
+  caught: /without a change/,
+  seed: 1,
+}, {
+  rule: "a change seen live rolls a workload whose own event is late",
+  file: "lib/record/entry.ts",
+  find: "if (source && missed)",
+  put: "if (false)",
+  caught: /old data/,
+  seed: 1,
+}, {
+  rule: "a retry or a second leader cannot roll twice",
+  file: "lib/patch/writes.ts",
+  find: "[...guards, ",
+  put: "[",
+  caught: /without a change/,
+  seed: 1,
+}, {
+  rule: "someone else's rollout counts",
+  file: "lib/record/observe.ts",
+  find: "if (carried.length === 0) return;",
+  put: "return;",
+  caught: /without a change/,
+  seed: 1,
+}, {
+  rule: "someone else's rollout counts only after the change",
+  file: "lib/record/observe.ts",
+  find: "(watchedAfter || state.readSequence > last.sequence)",
+  put: "true",
+  caught: /old data/,
+  seed: 1,
+}, {
+  rule: "a record is what outlives a restart",
+  file: "lib/record/state.ts",
+  find: 'if (policy.state === "memory")',
+  put: "if (true)",
+  caught: /no record/,
+  seed: 1,
+}];

@@ -1,0 +1,125 @@
+/** The steps of a history that a person or a deployment tool takes. */
+
+import type { Cluster } from "./cluster/cluster.ts";
+import {
+  BAD,
+  clone,
+  type Json,
+  namespaceRef,
+  NAMESPACES,
+  type Ref,
+  same,
+  SOURCES,
+  templateOf,
+  withoutMarkers,
+  WORKLOADS,
+} from "./cluster/objects.ts";
+import type { Store } from "./cluster/store.ts";
+import type { Step } from "./history.ts";
+import { WINDOW } from "./reroll/settings.ts";
+
+const POLICIES = {
+  hold: { "reroll.dev/hold": "true" },
+  unhold: { "reroll.dev/hold": "false" },
+  notify: { "reroll.dev/mode": "notify" },
+  window: { "reroll.dev/window": WINDOW.cron },
+  debounce: { "reroll.dev/debounce": "8s" },
+};
+
+const KINDS: Record<string, string> = { deployments: "Deployment", statefulsets: "StatefulSet", cronjobs: "CronJob" };
+const workloadIn = (plural: string) => WORKLOADS.find((workload) => workload.plural === plural)!;
+
+/** Does nothing for a step that is not a user's, or whose object does not exist. */
+export function act(cluster: Cluster, step: Step): void {
+  const { store } = cluster;
+  const source = SOURCES["source" in step ? step.source : 0]!;
+  const workload = WORKLOADS["workload" in step ? step.workload : 0]!;
+  const edit = (ref: Ref, change: (object: Json) => void) => store.edit(ref, "user", change);
+  /** A CronJob keeps the pod template that it was created with. */
+  const editTemplate = (change: (workload: Json) => void) => {
+    if (workload.plural !== "cronjobs") edit(workload, change);
+  };
+  switch (step.type) {
+    case "edit":
+      return edit(source, ({ data }) => data[step.key] = `${step.value}`);
+    case "label":
+      return edit(source, ({ metadata }) => metadata.labels = { at: `${store.version}` });
+    case "delete":
+      return store.write(source, undefined, "user");
+    case "create":
+      return store.get(source) ?? store.write(source, { metadata: {}, data: { x: `${step.value}`, y: "0" } }, "user");
+    case "deploy":
+      if (store.get(workload)) return editTemplate((object) => mount(object, workload, step.uses));
+      return store.write(workload, mount(newWorkload(workload), workload, step.uses), "user");
+    case "undeploy":
+      return store.write(workload, undefined, "user");
+    case "release":
+      return editTemplate(({ spec }) =>
+        spec.template.spec.containers[0].image = `${step.stuck ? BAD : "app"}:${store.version}`
+      );
+    case "undo":
+      return editTemplate((object) => undo(store, workload, object, step.revisions));
+    case "strip":
+      if (step.what === "markers") return editTemplate(({ spec }) => spec.template = withoutMarkers(spec.template));
+      return edit(workload, ({ metadata }) => delete metadata.annotations["reroll.dev/seen"]);
+    case "policy":
+      return edit(workload, (object) => setPolicy(object, step.policy));
+    case "namespacePolicy":
+      return edit(namespaceRef(NAMESPACES[step.namespace]!), (object) => setPolicy(object, step.policy));
+    case "partition":
+      return edit(
+        workloadIn("statefulsets"),
+        ({ spec }) => spec.updateStrategy.rollingUpdate.partition = step.partition,
+      );
+    case "suspend":
+      return edit(workloadIn("cronjobs"), ({ spec }) => spec.suspend = step.on);
+    case "deletePods": {
+      const pods = cluster.podsOf(workload);
+      const chosen = { oldest: pods.slice(0, 1), newest: pods.slice(-1), all: pods }[step.which];
+      return chosen.forEach((pod) => cluster.deletePod(workload, pod));
+    }
+    case "status":
+      return store.edit(workload, "kubernetes", (object) => object.status = { ...object.status, noise: store.version });
+  }
+}
+
+function setPolicy({ metadata: { annotations } }: Json, policy: keyof typeof POLICIES | "lift"): void {
+  if (policy !== "lift") Object.assign(annotations, POLICIES[policy]);
+  else for (const key of Object.values(POLICIES).flatMap(Object.keys)) delete annotations[key];
+}
+
+/** As `kubectl rollout undo --to-revision` does, this also restores the annotations that a Deployment had then. */
+function undo(store: Store, ref: Ref, workload: Json, revisions: number): void {
+  const replaced = store.writesTo(ref).filter(({ before, after }) =>
+    before?.metadata.uid === workload.metadata.uid && !same(templateOf(before), templateOf(after))
+  );
+  const revision = replaced.at(-Math.min(revisions, replaced.length))?.before;
+  if (!revision || same(revision.spec.template, workload.spec.template)) return;
+  workload.spec.template = clone(revision.spec.template);
+  if (ref.plural === "deployments") workload.metadata.annotations = clone(revision.metadata.annotations);
+}
+
+function newWorkload({ plural, name }: Ref): Json {
+  const labels = { app: name };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "app:1" }] } };
+  const spec = plural === "cronjobs" ? { jobTemplate: { spec: { template } } } : {
+    replicas: 2,
+    selector: { matchLabels: labels },
+    template,
+    ...plural === "statefulsets" && { updateStrategy: { type: "RollingUpdate", rollingUpdate: { partition: 0 } } },
+  };
+  return { kind: KINDS[plural], metadata: { annotations: { "reloader.stakater.com/auto": "true" } }, spec };
+}
+
+/** Mounts the key `x` of each of the namespace's sources whose bit is set, or of its only source. */
+function mount(workload: Json, { namespace }: Ref, bits: number): Json {
+  const used = SOURCES.filter((source) => source.namespace === namespace)
+    .filter((_, bit, all) => all.length === 1 || bits & (1 << bit));
+  const items = [{ key: "x", path: "x" }];
+  const { spec } = templateOf(workload);
+  spec.volumes = used.map(({ plural, name }) =>
+    plural === "secrets" ? { name, secret: { secretName: name, items } } : { name, configMap: { name, items } }
+  );
+  spec.containers[0].volumeMounts = used.map(({ name }) => ({ name }));
+  return workload;
+}
