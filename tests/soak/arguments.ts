@@ -1,0 +1,24 @@
+import { parseArgs } from "node:util";
+
+const MOST_MINUTES = 24 * 60;
+
+/** Reads `[--minutes N] [--seed N]`, or exits with the usage of this task. */
+export function readArguments(task: string, defaultMinutes: number): { minutes: number; seed: number } {
+  try {
+    const { values } = parseArgs({
+      args: Deno.args,
+      options: { minutes: { type: "string" }, seed: { type: "string" } },
+    });
+    const minutes = Number(values.minutes ?? defaultMinutes);
+    const seed = Number(values.seed ?? Math.floor(Math.random() * 1e6));
+    if (!(minutes > 0 && minutes <= MOST_MINUTES)) {
+      throw new Error(`--minutes must be above 0 and at most ${MOST_MINUTES}`);
+    }
+    if (!Number.isSafeInteger(seed)) throw new Error("--seed must be a whole number");
+    if (Deno.build.os !== "linux") throw new Error("The soak needs Linux");
+    return { minutes, seed };
+  } catch (error) {
+    console.error(`${(error as Error).message}\nUsage: deno task ${task} [--minutes N] [--seed N]`);
+    Deno.exit(2);
+  }
+}

@@ -1,0 +1,54 @@
+/** The oracle of the soak on a node. It goes by what containers serve and what the soak did, never by reroll's record. */
+
+/** One workload, while nothing is being done to it. `status` was read before the containers were asked. */
+export interface Observation {
+  readonly status: string | undefined;
+  /** The value that its source has. */
+  readonly latest: string;
+  /** What each of its containers serves. Undefined for one that does not answer yet. */
+  readonly served: readonly (string | undefined)[];
+  /** Whether its own controller has finished, cannot finish because the release is bad, or is still at work. */
+  readonly rollout: "complete" | "bad-release" | "progressing";
+  /** Whether the soak has undone a rollout of it since the last edit of its source. */
+  readonly isUndone: boolean;
+}
+
+/** "silent" is a fault at once, and "unsettled" is one if it lasts. */
+export type Verdict = "latest" | "reported" | "silent" | "unsettled";
+
+export function judge({ status, latest, served, rollout, isUndone }: Observation): Verdict {
+  const hasOldData = served.some((value) => value !== undefined && value !== latest);
+  if (hasOldData && status === "current") return "silent";
+  if (rollout === "progressing" || served.length === 0 || served.includes(undefined)) return "unsettled";
+  // A report counts only if the soak did something that explains it.
+  const isExplained = (status === "failed" && rollout === "bad-release") ||
+    (status === "stale reverted" && isUndone && hasOldData);
+  if (hasOldData) return isExplained ? "reported" : "unsettled";
+  return status === "current" || isExplained ? "latest" : "unsettled";
+}
+
+/** Something that happened to one workload. "latest" is a rest at which all its containers served the latest data. */
+export interface Happening {
+  readonly what: "edit" | "release" | "undo" | "roll" | "latest";
+  /** The resourceVersion, which orders the happenings. */
+  readonly version: number;
+}
+
+/** The rolls that no change called for. */
+export function needlessRolls(history: readonly Happening[]): Happening[] {
+  const needless: Happening[] = [];
+  let allowed = 0;
+  let mayHaveOldData = false;
+  for (const happening of history.toSorted((a, b) => a.version - b.version)) {
+    const { what } = happening;
+    if (what === "edit") mayHaveOldData = true;
+    // An undo can take back the rollout that carried a change, which then needs another.
+    if (what === "edit" || (what === "undo" && mayHaveOldData)) allowed++;
+    if (what === "latest") [allowed, mayHaveOldData] = [0, false];
+    if (what !== "roll") continue;
+    if (allowed === 0) needless.push(happening);
+    // A roll carries every earlier change, except perhaps one that reroll's watch had yet to bring.
+    allowed = allowed > 1 ? 1 : 0;
+  }
+  return needless;
+}
