@@ -55,7 +55,7 @@ export interface StoredEntry {
 
 /** Another workload's rollout failed on the data that this stale entry waits for. */
 export interface Halt {
-  /** The digest of all of the source's data at that time. */
+  /** The digest, at that time, of the keys that count for the waiting workload. A change of another key mends nothing. */
   readonly digest: string;
   /** The kind and name of the workload that failed, and its uid. */
   readonly workload: string;

@@ -4,7 +4,6 @@
  */
 
 import { type SourceId, sourceRef } from "../source/id.ts";
-import { publishable } from "../source/source.ts";
 import type { Halt } from "./format.ts";
 import { isStatusCurrent } from "./revisions.ts";
 import { hasSentMarker } from "./sent.ts";
@@ -51,9 +50,9 @@ function haltOf(
   const { namespace } = state.workload;
   const ref = sourceRef(id, namespace);
   const source = ref && view.getSource(ref)?.source;
+  const digest = state.sources.get(id)?.pending?.data;
   // While the source is deleted or cannot be read, or the cache is behind the record, nothing shows that it changed.
-  if (!source || source.deleted || !state.sources.get(id)?.pending) return stored;
-  const digest = publishable(source, source.digest);
+  if (!source || source.deleted || !digest) return stored;
   if (stored?.digest === digest) {
     const failed = others.stateOf(stored.uid);
     if (failed?.workload.namespace !== namespace || !isHealthyOn(failed, id)) return stored;

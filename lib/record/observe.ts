@@ -68,7 +68,7 @@ export function observe(
   const generations = (next.templateOwner ?? next).generation - (previous.templateOwner ?? previous).generation;
   const templateChanged = generations !== 0 && fingerprint(next.template) !== fingerprint(previous.template);
   const oldRevisions = templateChanged ? revisionsWithPods(state) : undefined;
-  if (templateChanged && state.finished && state.sent?.replaced) endSent(state);
+  if (templateChanged && state.finished && state.sent?.replaced && !state.mayHaveOldPods) endSent(state);
 
   state.workload = next;
   // If generations were skipped, one of them may have had another pod template, whose pods are still running.

@@ -60,3 +60,15 @@ Deno.test("a halt ends when the failed workload becomes healthy on that data, bu
   first.edit({ spec: {}, status: FINISHED });
   assert.equal(haltedBy(second, first), undefined);
 });
+
+Deno.test("a change of a key that does not count ends no halt", () => {
+  const model = stocked({ haltOnFailure: true, ignoreKeys: ["stamp"] });
+  const [first, second] = [new App(model, { status: FINISHED }), new App(model, { status: FINISHED })];
+  model.write("ConfigMap", "settings", { key: "bad" });
+  first.roll();
+  model.pass(600);
+  haltedBy(second, first);
+  first.edit({ container: {}, status: FINISHED });
+  model.write("ConfigMap", "settings", { key: "bad", stamp: "1" });
+  assert.equal(haltedBy(second, first), "Deployment app");
+});

@@ -189,3 +189,15 @@ Deno.test("stopping every pod first clears a node of an immutable source, unless
   };
   assert.deepEqual([rolloutBeside(0), rolloutBeside(1)], ["none", "stale-pods: immutable"]);
 });
+
+Deno.test("an old pod that outlived a finished rollout still counts after the next change of the template", () => {
+  const { app, old } = changed();
+  app.roll();
+  app.edit({ status: FINISHED });
+  app.check([old]);
+  app.edit({ templateAnnotations: { note: "new" }, status: {} });
+  app.edit({ status: FINISHED });
+  app.check([old]);
+  app.model.pass(600);
+  assert.equal(app.rollout, "stale-pods: not-replaced");
+});

@@ -39,7 +39,9 @@ const hasPolicy = (name: string, value: string, reread = false): Invariant => (j
 function cameTooSoon(journal: Journal, roll: Roll, quietMs: number): boolean {
   const lastEdit = journal.waitingEdits(roll).at(-1);
   if (!lastEdit || roll.at - lastEdit.at >= quietMs) return false;
-  const last = journal.rollsOf(roll.workload).at(-1);
+  // Reloader's chart lets no replica store a CronJob's record, so a replica knows only of its own runs.
+  const knowsAll = journal.setup.rights === "shipped" || roll.workload.plural !== "cronjobs";
+  const last = journal.rollsOf(roll.workload).findLast(({ sender }) => knowsAll || sender === roll.sender);
   const mayBeOverdue = journal.sourcesOf(roll.workload).flatMap((source) => journal.changesOf(source))
     .some(({ ref, version, at }) => version > (last?.knew[ref.plural] ?? 0) && roll.at - at >= DEBOUNCE_MAX_MS);
   return !mayBeOverdue && !wasEditedSince(journal, roll.workload, last?.version ?? 0);

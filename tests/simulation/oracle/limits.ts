@@ -37,7 +37,8 @@ export const OLD_POD_LIMITS = {
         const isRecent = (version: number) => version > journal.restBefore(gap.to) && version <= gap.to;
         const mayLackEntry = isRecent(journal.followedSince(workload, old.source)) ||
           journal.writesTo(workload).some((write) => altersRecord(write) && isRecent(write.version));
-        return gap.isFirst && mayLackEntry && editsUpTo(journal, old, gap).length > 0;
+        const wasDeleted = !journal.store.since(old.source, gap.to)[0] && old.pod.startedAt! < gap.to;
+        return gap.isFirst && mayLackEntry && (wasDeleted || editsUpTo(journal, old, gap).length > 0);
       }),
   },
   "a source that appears late": {
