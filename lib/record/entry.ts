@@ -194,11 +194,13 @@ function markStale(
   };
   const isSameChange = entry.pending ? entry.pending.last === pending.last : entry.seen?.version === version;
   const second = isSameChange && entry.seen ? entry.seen.second : context.serverSecond;
+  // An absent source has only the feed's version. Following that would rewrite the record at every bookmark.
+  const seenVersion = !source && isSameChange && entry.seen ? entry.seen.version : version;
   return {
     ...entry,
     stale: true,
     staleAt: entry.staleAt ?? pending.last.latest,
-    seen: { version, second },
+    seen: { version: seenVersion, second },
     ahead: false,
     pending,
   };

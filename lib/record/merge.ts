@@ -65,7 +65,7 @@ function mergeSent(
     if (!view.leading && inMemory?.sources.every(isUpToDate)) endSent(state);
     return;
   }
-  const isNewRoll = stored.marker !== undefined && stored.marker !== inMemory?.marker &&
+  const isNewRoll = stored.marker !== undefined &&
     hasMarker(workload, stored.marker) && (roll?.at ?? 0) > (state.roll?.at ?? 0);
   if (!isNewRoll && !stored.sources.some((id) => updated.has(id))) return;
   state.sent = notInFuture({ ...stored, sources: [...new Set([...stored.sources, ...inMemory?.sources ?? []])] }, view);

@@ -141,13 +141,13 @@ Deno.test("a redirect, a refusal, a bad address and a closed port are logged wit
     assert.equal(await it.tryAlert(), "Gave up sending a notification: HTTP 307; redirects are not followed");
     assert.equal(await it.tryAlert(), "Gave up sending a notification: HTTP 403");
     it.settings.alertProxy = "ftp://me:s3cret@127.0.0.1:1";
-    assert.match(await it.tryAlert(), /given up: the proxy's address is not an http/);
+    assert.match(await it.tryAlert(), /Gave up sending a notification: the proxy's address is not an http/);
     assert.equal(receiver.received.length, 2);
   }
   it.settings.alertProxy = "";
   assert.match(await it.tryAlert(), /trying again: connection failed \(ECONNREFUSED\)/);
   it.settings.alertWebhookUrl = "hook/T0KEN";
-  assert.match(await it.tryAlert(), /given up: the receiver's address is not an http/);
+  assert.match(await it.tryAlert(), /Gave up sending a notification: the receiver's address is not an http/);
 });
 
 Deno.test("behind a silent receiver the queue is bounded, closing ends in time, and every loss is counted", async () => {

@@ -52,6 +52,7 @@ export class Run {
         this.#trace(JSON.stringify(step));
         await this.#take(step);
         await this.#cluster.clock.advance(step.thenMs);
+        this.#renewLease();
         if (this.oracle.violation) throw this.oracle.violation;
       }
     } finally {
@@ -116,6 +117,12 @@ export class Run {
     for (const replica of this.#live) this.#setLeading(replica, replica === leader);
   }
 
+  /** Shows each standby that a leader is alive. */
+  #renewLease(): void {
+    if (!this.#live.some(({ leading }) => leading)) return;
+    for (const { leading, controller } of this.#live) if (!leading) controller.otherLeaderRenewed();
+  }
+
   #setLeading(replica: Replica, leading: boolean): void {
     if (leading && !replica.leading) this.oracle.journal.takeovers.push(this.#cluster.store.version);
     replica.setLeading(leading);
@@ -167,6 +174,7 @@ export class Run {
       if (clock.monotonic() - startedAt > LONGEST_REST_MS) throw new Error("reroll never stops writing");
       await clock.advance(Math.min(90_000, quietMs + 5000));
       for (const feed of feeds) feed.bookmark();
+      this.#renewLease();
     }
     const { staleByReason, rolloutsFailed } = leader.controller.gauges();
     const reported = staleByReason.values().reduce((sum, count) => sum + count, rolloutsFailed);

@@ -20,7 +20,8 @@ export function answer(store: Store, request: ApiRequest): Json {
   const target = ref(plural, namespace, name);
   const object = store.get(target);
   if (!object) throw new ApiError("not-found", `${plural}/${name} not found`);
-  if (method === "GET") return object;
+  // reroll builds a Job by editing the CronJob that it has read.
+  if (method === "GET") return plural === "cronjobs" ? clone(object) : object;
   const patched = applyPatch(clone(object), body);
   return query?.dryRun ? patched : store.write(workloadOf(request)!, patched, "reroll");
 }

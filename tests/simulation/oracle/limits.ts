@@ -18,7 +18,7 @@ const editsUpTo = (journal: Journal, { pod, source }: OldPod, { to }: Gap) =>
 
 export const OLD_POD_LIMITS = {
   "a change that is taken back unseen": {
-    ceiling: 1000,
+    ceiling: 25,
     applies: (journal, _workload, old) =>
       journal.gaps.some((gap) => {
         const { source, pod } = old;
@@ -31,7 +31,7 @@ export const OLD_POD_LIMITS = {
       }),
   },
   "a workload without a record": {
-    ceiling: 1000,
+    ceiling: 75,
     applies: (journal, workload, old) =>
       journal.gaps.some((gap) => {
         const isRecent = (version: number) => version > journal.restBefore(gap.to) && version <= gap.to;
@@ -42,7 +42,7 @@ export const OLD_POD_LIMITS = {
       }),
   },
   "a source that appears late": {
-    ceiling: 1000,
+    ceiling: 6,
     applies: (journal, _workload, old) =>
       journal.gaps.some((gap) =>
         gap.plural === old.source.plural && editsUpTo(journal, old, gap).length > 0 &&
@@ -52,7 +52,7 @@ export const OLD_POD_LIMITS = {
       ),
   },
   "a source that a template drops and takes up again": {
-    ceiling: 1000,
+    ceiling: 4,
     applies: (journal, workload, { pod, source }) => {
       const since = journal.followedSince(workload, source);
       const droppedAt =
@@ -67,7 +67,7 @@ export const OLD_POD_LIMITS = {
 /** `since` is the version up to which the workload's changes can no longer justify a roll. */
 export const EXTRA_ROLL_LIMITS = {
   "an undo or a re-created Secret that reroll did not see": {
-    ceiling: 1000,
+    ceiling: 20,
     applies: (journal, { workload, sender }, since) => {
       const ambiguous = [
         ...journal.writesTo(workload).filter((write) => write.before && altersRecord(write)),
@@ -83,7 +83,7 @@ export const EXTRA_ROLL_LIMITS = {
     },
   },
   "a standby saw a change that the leader missed": {
-    ceiling: 1000,
+    ceiling: 4,
     applies: (journal, { workload, sender }) => {
       const last = journal.rollsOf(workload).at(-1);
       return journal.sourcesOf(workload).flatMap((source) => journal.changesOf(source)).some(({ ref, version }) =>
@@ -95,8 +95,19 @@ export const EXTRA_ROLL_LIMITS = {
       );
     },
   },
+  "a new leader does not know of a CronJob's run": {
+    ceiling: 4,
+    applies: (journal, { workload, sender, at }) => {
+      const last = journal.rollsOf(workload).at(-1);
+      const isUnrecorded = journal.setup.rights === "reloader" || at - (last?.at ?? 0) < 60_000;
+      return workload.plural === "cronjobs" && isUnrecorded && last !== undefined && last.sender !== sender &&
+        journal.sourcesOf(workload).some((source) =>
+          journal.store.writesTo(source).at(-1)!.version > last.knew[source.plural]!
+        );
+    },
+  },
   "a release that is undone half-way": {
-    ceiling: 1000,
+    ceiling: 12,
     applies: (journal, { workload }, since) => {
       const writes = journal.writesTo(workload);
       const templateAt = (index: number) => JSON.stringify(templateOf(writes[index]!.after));
@@ -111,7 +122,7 @@ export const EXTRA_ROLL_LIMITS = {
 
 /** The limits that the oracle applies itself, with their ceilings. */
 const OTHER_LIMITS = {
-  "a change and a release whose order is unknown": { ceiling: 1000 },
+  "a change and a release whose order is unknown": { ceiling: 45 },
 };
 
 export const LIMITS = { ...OLD_POD_LIMITS, ...EXTRA_ROLL_LIMITS, ...OTHER_LIMITS };
