@@ -83,7 +83,18 @@ export interface History {
   readonly steps: readonly Step[];
 }
 
+/** A hold between two quick edits. Only a read after the second edit can show it, and chance rarely produces that. */
+const HOLD_BETWEEN_EDITS: readonly Step[] = [
+  { type: "edit", source: 0, key: "x", value: 4, thenMs: 300 },
+  { type: "policy", workload: 0, policy: "hold", thenMs: 0 },
+  { type: "edit", source: 0, key: "x", value: 5, thenMs: 300 },
+];
+
 export const histories: fc.Arbitrary<History> = fc.record({
   setup: setups,
   steps: fc.array(steps, { maxLength: 40, size: "max" }),
-});
+  endsWithHold: oneIn(8),
+}).map(({ setup, steps, endsWithHold }) => ({
+  setup,
+  steps: endsWithHold ? [...steps, ...HOLD_BETWEEN_EDITS] : steps,
+}));

@@ -16,14 +16,19 @@ const gate = (name: string) => ({ file: "lib/decide/gates.ts", find: `\n  ${name
 
 /** By the name of the gate that it breaks. Every member of `GATES` must have one. */
 export const GATE_SABOTAGE: Record<string, Sabotage> = {
-  sourceAbsent: { rule: "a roll waits for a deleted source", ...gate("sourceAbsent"), caught: /was deleted/, seed: 1 },
-  notifyOnly: { rule: "notify mode rolls nothing", ...gate("notifyOnly"), caught: /rolled in notify mode/, seed: 1 },
+  sourceAbsent: {
+    rule: "a roll waits for a deleted source",
+    ...gate("sourceAbsent"),
+    caught: /was deleted/,
+    seed: 266,
+  },
+  notifyOnly: { rule: "notify mode rolls nothing", ...gate("notifyOnly"), caught: /rolled in notify mode/, seed: 28 },
   hold: { rule: "a hold stops a roll", ...gate("hold"), caught: /rolled on hold/, seed: 1 },
-  suspended: { rule: "a suspended CronJob does not run", ...gate("suspended"), caught: /while suspended/, seed: 1 },
-  halted: { rule: "a failure halts the others", ...gate("halted"), caught: /another workload had failed/, seed: 1 },
-  outsideWindow: { rule: "a roll waits for its window", ...gate("outsideWindow"), caught: /its window/, seed: 1 },
-  debouncing: { rule: "a roll waits for its debounce", ...gate("debouncing"), caught: /its debounce/, seed: 1 },
-  noSlot: { rule: "a roll needs a slot", ...gate("noSlot"), caught: /the only slot/, seed: 1 },
+  suspended: { rule: "a suspended CronJob does not run", ...gate("suspended"), caught: /while suspended/, seed: 33 },
+  halted: { rule: "a failure halts the others", ...gate("halted"), caught: /another workload had failed/, seed: 264 },
+  outsideWindow: { rule: "a roll waits for its window", ...gate("outsideWindow"), caught: /its window/, seed: 4 },
+  debouncing: { rule: "a roll waits for its debounce", ...gate("debouncing"), caught: /its debounce/, seed: 7 },
+  noSlot: { rule: "a roll needs a slot", ...gate("noSlot"), caught: /the only slot/, seed: 21 },
 };
 
 export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
@@ -39,49 +44,49 @@ export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
   find: "policy.flapLimit > 0",
   put: "false",
   caught: /past its flap limit/,
-  seed: 1,
+  seed: 33,
 }, {
   rule: "a change is not delivered while an old pod runs",
   file: "lib/record/pods.ts",
   find: "if (!sent) return [];",
   put: "if (!sent || whyStopped(state)) return endSent(state), [];",
   caught: /is called current/,
-  seed: 1,
+  seed: 12,
 }, {
   rule: "a label rolls nothing",
   file: "lib/source/source.ts",
   find: "digest: digestOf(keys),",
   put: "digest: digestOf(keys, version),",
   caught: /without a change/,
-  seed: 1,
+  seed: 20,
 }, {
   rule: "a change seen live rolls a workload whose own event is late",
   file: "lib/record/entry.ts",
   find: "if (source && missed)",
   put: "if (false)",
   caught: /old data/,
-  seed: 1,
+  seed: 110,
 }, {
   rule: "a retry or a second leader cannot roll twice",
   file: "lib/patch/writes.ts",
   find: "[...guards, ",
   put: "[",
   caught: /without a change/,
-  seed: 1,
+  seed: 91,
 }, {
   rule: "someone else's rollout counts",
   file: "lib/record/observe.ts",
   find: "if (carried.length === 0) return;",
   put: "return;",
   caught: /without a change/,
-  seed: 1,
+  seed: 71,
 }, {
   rule: "someone else's rollout counts only after the change",
   file: "lib/record/observe.ts",
   find: "(watchedAfter || state.readSequence > last.sequence)",
   put: "true",
   caught: /old data/,
-  seed: 1,
+  seed: 8,
 }, {
   rule: "a record is what outlives a restart",
   file: "lib/record/state.ts",
