@@ -83,10 +83,13 @@ export interface History {
   readonly steps: readonly Step[];
 }
 
-/** A hold between two quick edits. Only a read after the second edit can show it, and chance rarely produces that. */
+/**
+ * A hold on the StatefulSet between two quick edits, which chance rarely produces. Only a read after the second edit can
+ * show it: a StatefulSet's annotations do not raise its generation, so the roll's guards would hold.
+ */
 const HOLD_BETWEEN_EDITS: readonly Step[] = [
   { type: "edit", source: 0, key: "x", value: 4, thenMs: 300 },
-  { type: "policy", workload: 0, policy: "hold", thenMs: 0 },
+  { type: "policy", workload: 2, policy: "hold", thenMs: 0 },
   { type: "edit", source: 0, key: "x", value: 5, thenMs: 300 },
 ];
 

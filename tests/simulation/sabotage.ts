@@ -37,7 +37,7 @@ export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
   find: "polled && changes.some(",
   put: "false && changes.some(",
   caught: /without being read again/,
-  seed: 1,
+  seed: 85,
 }, {
   rule: "a storm of changes is damped",
   file: "lib/decide/gates.ts",
