@@ -14,8 +14,8 @@ export async function eventually<T>(
 ): Promise<NonNullable<Exclude<T, false>>> {
   // Made before the first await, so that its stack points at the caller.
   const timeout = new Error(`Gave up after ${timeoutMs} ms`);
-  const deadline = performance.now() + timeoutMs;
-  for (let pauseMs = 10;; pauseMs = Math.min(pauseMs * 1.5, 200)) {
+  const startedAt = performance.now();
+  for (;;) {
     let failure: unknown;
     try {
       const result = await attempt();
@@ -24,11 +24,12 @@ export async function eventually<T>(
       failure = error;
     }
     check?.();
-    if (performance.now() > deadline) {
+    if (performance.now() - startedAt > timeoutMs) {
       timeout.message += failure instanceof Error ? `: ${failure.message}` : ` waiting for ${attempt}`;
       timeout.cause = failure;
       throw timeout;
     }
-    await sleep(pauseMs);
+    // Attempts take CPU from what they wait for, so a long wait makes fewer of them.
+    await sleep(Math.min(10 + (performance.now() - startedAt) / 5, 1000));
   }
 }
