@@ -74,12 +74,12 @@ function unsaltedDigests(source: Source, { selection }: Follow): UnsaltedDigests
   return { whole: source.digest, part: selection && digestOf(keepKeys(source.keys, selection.counts)) };
 }
 
-function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "unsalted"> {
+function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "unsalted" | "immutable"> {
   const unsalted = unsaltedDigests(source, follow);
   const part = follow.selection && unsalted.part
     ? { tag: follow.selection.tag, digest: publishable(source, unsalted.part) }
     : undefined;
-  return { digest: publishable(source, unsalted.whole), part, unsalted };
+  return { digest: publishable(source, unsalted.whole), part, unsalted, immutable: source.immutable };
 }
 
 /**
@@ -93,7 +93,8 @@ export function upToDate(
   const source = presentSource(cached);
   if (source) return { ...digestsOf(source, follow), version: source.dataVersion };
   const version = cached.source?.dataVersion ?? (entry?.absent ? entry.version : cached.feedVersion);
-  return { digest: entry?.digest, part: entry?.part, unsalted: entry?.unsalted, absent: true, version };
+  const { digest, part, unsalted, immutable } = entry ?? {};
+  return { digest, part, unsalted, immutable, absent: true, version };
 }
 
 function holdsSameData(entry: SourceEntry, current: SourceEntry): boolean {
@@ -207,8 +208,7 @@ function markStale(
 }
 
 function replacesImmutable(entry: SourceEntry, source: Source | undefined, sawChange: boolean): boolean {
-  // Nothing tells what the source was before a change that this process did not see. Go by what it is now.
-  if (!sawChange) return source?.immutable === true;
+  if (!sawChange) return entry.immutable === true;
   const replaced = source?.history?.lastReplacedImmutable;
   return replaced !== undefined && isNewer(replaced.latest, entry.version);
 }

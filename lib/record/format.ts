@@ -33,6 +33,8 @@ export interface StoredEntry {
   readonly part?: { readonly tag: string; readonly digest: string } | undefined;
   /** The source does not exist. The digests are kept, to be compared if it is re-created. */
   readonly absent?: boolean | undefined;
+  /** The source was immutable, so a kubelet may keep this data even after the source has been replaced. */
+  readonly immutable?: boolean | undefined;
   /** The workload needs a roll even if the digests match again, since pods may have started on the data in between. */
   readonly stale?: boolean | undefined;
   /**
@@ -150,6 +152,7 @@ export function encodeRecord(record: WorkloadRecord, uid: string): string {
     rv: entry.version,
     keys: entry.part && [entry.part.tag, entry.part.digest],
     absent: entry.absent || undefined,
+    immutable: entry.immutable || undefined,
     stale: entry.stale || undefined,
     staleAt: entry.staleAt,
     from: entry.from,
@@ -222,6 +225,7 @@ function readEntry(value: unknown): StoredEntry {
     part: part && { tag: part[0], digest: part[1] },
     absent: optional(dig(value, "absent"), flag),
     stale: optional(dig(value, "stale"), flag),
+    ...dig(value, "immutable") !== undefined && { immutable: flag(dig(value, "immutable")) },
     ...dig(value, "staleAt") !== undefined && { staleAt: version(dig(value, "staleAt")) },
     ...dig(value, "from") !== undefined && { from: version(dig(value, "from")) },
     ...dig(value, "seen") !== undefined && { seen: readSeen(dig(value, "seen")) },

@@ -19,14 +19,19 @@ export interface OtherWorkloads {
 const hasCurrentData = ({ sources }: WorkloadState, id: SourceId): boolean =>
   sources.has(id) && !sources.get(id)?.stale;
 
-/** Only a roll by reroll counts. Another writer's rollout may have failed for a change of their own. */
+/**
+ * Only a rollout that has the marker of reroll's roll counts. Another writer's rollout in its place may have failed for
+ * a change of their own. One on top of it counts, because nothing tells which of the two changes is at fault.
+ */
 function failedOn(state: WorkloadState, id: SourceId): boolean {
   const carried = state.eviction ? state.roll : hasSentMarker(state) ? state.sent : undefined;
   return (carried?.sources.includes(id) ?? false) && hasCurrentData(state, id);
 }
 
 function isHealthyOn(state: WorkloadState, id: SourceId): boolean {
-  const { sent, eviction, workload: { progress } } = state;
+  const { roll, sent, eviction, workload: { progress } } = state;
+  // Without a roll, the workload has lost its record and been adopted again, which says nothing about its pods.
+  if (!roll) return false;
   const hasNoOldPod = hasCurrentData(state, id) && !eviction && (!sent || sent.replaced === true);
   return hasNoOldPod && isStatusCurrent(state) && progress.complete && progress.replicas !== 0;
 }

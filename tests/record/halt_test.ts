@@ -72,3 +72,9 @@ Deno.test("a change of a key that does not count ends no halt", () => {
   model.write("ConfigMap", "settings", { key: "bad", stamp: "1" });
   assert.equal(haltedBy(second, first), "Deployment app");
 });
+
+Deno.test("a halt does not end because the failed workload, undone, is adopted again", () => {
+  const { model, first, second } = afterFailure();
+  haltedBy(second, first);
+  assert.equal(haltedBy(second, new App(model, { status: FINISHED })), "Deployment app");
+});

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { App, FINISHED, stocked } from "./app.ts";
-import type { Manifest } from "./model.ts";
+import { type Manifest, Model } from "./model.ts";
 
 const CHANGED = ["cm/settings changed"];
 const release = (image: string): Manifest => ({ container: { image }, status: {} });
@@ -200,4 +200,19 @@ Deno.test("an old pod that outlived a finished rollout still counts after the ne
   app.check([old]);
   app.model.pass(600);
   assert.equal(app.rollout, "stale-pods: not-replaced");
+});
+
+Deno.test("after a restart, the record tells whether the source that was replaced was immutable", () => {
+  for (const wasImmutable of [true, false]) {
+    const model = new Model();
+    model.immutable = wasImmutable;
+    model.listed("ConfigMap", "settings", { key: "A" });
+    const app = new App(model, { status: FINISHED });
+    const { record } = app;
+    model.immutable = !wasImmutable;
+    model.write("ConfigMap", "settings", { key: "B" });
+    const restarted = app.afterRestart(record);
+    restarted.roll();
+    assert.equal(restarted.state.immutable !== undefined, wasImmutable);
+  }
 });

@@ -83,7 +83,7 @@ export const POLICIES: Behaviours = {
 
     if (!mayListPods) {
       await reroll.process.logged("keep their old pods");
-      await reroll.says("stale evicting", evicted);
+      await reroll.says("stale retry", evicted);
       await each(evicted, (app) => app.serves("old"));
       await reroll.allow(rule("", "pods", "list"), rule("apps", "replicasets", "get"), mayEvict);
     }
