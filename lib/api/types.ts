@@ -24,6 +24,8 @@ export interface ApiRequest extends Address {
   readonly body?: unknown;
   /** Asks the server to send only each object's `metadata` (PartialObjectMetadata). */
   readonly metadataOnly?: boolean;
+  /** The reply stays open for long, and is idle for most of that time. */
+  readonly isWatch?: boolean;
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
 }

@@ -19,7 +19,7 @@ export function interner<T>(): (value: T) => T {
 
 /** Copies a substring that will be cached. In V8, a substring keeps the whole original string in memory. */
 export function detach(text: string): string {
-  return JSON.parse(JSON.stringify(text));
+  return text.length < 2 ? text : [text.slice(0, 1), text.slice(1)].join("");
 }
 
 const EMPTY: readonly never[] = Object.freeze([]);

@@ -15,6 +15,7 @@ import { ProviderClassCache } from "./provider_classes.ts";
 import { targetsFor, watchedDataKinds } from "./scope.ts";
 import { DataSourceCache, type SourceCache, type SourceUpdate } from "./sources.ts";
 import { type CachedWorkload, WorkloadCache, type WorkloadListener } from "./workloads.ts";
+import { FIELDS_WITH_KEYS } from "../source/source.ts";
 
 /** Receives the changes in all of the caches. */
 export interface ClusterListener extends WorkloadListener {
@@ -26,6 +27,8 @@ export interface ClusterListener extends WorkloadListener {
   reconsider(namespace: string | undefined): void;
   /** Called when a read of a Namespace that rolls were waiting for has found its policy unchanged. */
   policyConfirmed(): void;
+  /** Whether a workload in the namespace follows a source, so that the namespace's policy matters. */
+  hasFollowersIn(namespace: string): boolean;
 }
 
 /** The dependencies of a `Cluster`. */
@@ -71,11 +74,15 @@ export class Cluster {
     this.#listener = listener;
     const changed = (namespace: string) => listener.reconsider(namespace);
     this.namespaces = settings.namespaces.length > 0
-      ? new PolledNamespaces(context, changed, () => listener.policyConfirmed())
+      ? new PolledNamespaces(context, {
+        changed,
+        confirmed: () => listener.policyConfirmed(),
+        matters: (name) => listener.hasFollowersIn(name),
+      })
       : new WatchedNamespaces(context, changed);
     this.#sources = [
       ...watchedDataKinds(settings).flatMap((kind) =>
-        targetsFor(SOURCE_RESOURCES[kind], settings, { labelSelector }).map((target) =>
+        targetsFor(SOURCE_RESOURCES[kind], settings, { labelSelector, asPairs: FIELDS_WITH_KEYS }).map((target) =>
           new DataSourceCache(kind, target, context, updated)
         )
       ),
@@ -143,6 +150,11 @@ export class Cluster {
     const templateOwner = argo?.workloadRef?.kind === "Deployment" &&
       this.workloadCache(KINDS.Deployment, namespace)?.get(namespace, argo.workloadRef.name)?.workload;
     return templateOwner ? withTemplateOf(workload, templateOwner) : workload;
+  }
+
+  /** Whether every new workload in the namespace reaches reroll through a watch, if reroll may see it at all. */
+  watchesAllKinds(namespace: string): boolean {
+    return this.#workloadsIn(namespace).every(({ feed }) => feed.health === "watching" || feed.refused);
   }
 
   /** Lists the namespace's workloads of each kind that cannot be watched. */

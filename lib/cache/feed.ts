@@ -25,8 +25,10 @@ export interface CacheContext {
 /** Handles one event. `Feed.version` already includes the event; `before` is its value before the event. */
 type Consume = (event: WatchEvent, before: Version) => void;
 
-/** A feed that has been failing for this long makes the readiness probe fail. */
-const UNREADY_AFTER_FAILING_MS = 60_000;
+/** A feed that has been failing, or listing again, for this long makes the readiness probe fail. */
+const UNREADY_AFTER_MS = 60_000;
+/** A watch that ends sooner than this after a list may have been too late for that list's version. */
+const SHORT_WATCH_MS = 10_000;
 
 /** One list-and-watch of one resource. It passes the events to a cache, and tracks how current that cache is. */
 export class Feed {
@@ -46,6 +48,9 @@ export class Feed {
   /** The sequence number at which the latest list ended. */
   listedSequence = 0;
   #failingSince: number | undefined;
+  /** When the lists began that no lasting watch has followed, and when the last of them ended. */
+  #listingSince = 0;
+  #listEndedAt: number | undefined = -Infinity;
   readonly #context: CacheContext;
   readonly #costOfRefusal: string;
 
@@ -79,8 +84,12 @@ export class Feed {
   /** Why this feed makes the readiness probe fail, if it does. */
   problem(): string | undefined {
     if (!this.syncedOrRefused) return `${this.label} have not been listed yet`;
-    const failingMs = this.#context.clock.monotonic() - (this.#failingSince ?? Infinity);
-    return failingMs >= UNREADY_AFTER_FAILING_MS ? `the watch of ${this.label} is failing` : undefined;
+    const now = this.#context.clock.monotonic();
+    if (now - (this.#failingSince ?? Infinity) >= UNREADY_AFTER_MS) return `the watch of ${this.label} is failing`;
+    const isListing = this.#listEndedAt === undefined && !this.refused && !this.polled;
+    return isListing && now - this.#listingSince >= UNREADY_AFTER_MS
+      ? `${this.label} have been listed for over a minute without reaching a watch: check reroll's CPU limit`
+      : undefined;
   }
 
   run(consume: Consume): Promise<void> {
@@ -91,8 +100,14 @@ export class Feed {
     const before = this.version;
     if (event.type === "applied" || event.type === "deleted") this.version = event.object.metadata.resourceVersion;
     if (event.type === "bookmark" || event.type === "listEnded") this.version = event.version;
-    if (event.type === "listStarted") this.disconnected = true;
+    if (event.type === "listStarted") {
+      const now = this.#context.clock.monotonic();
+      if (this.refused || now - (this.#listEndedAt ?? now) >= SHORT_WATCH_MS) this.#listingSince = now;
+      this.#listEndedAt = undefined;
+      this.disconnected = true;
+    }
     if (event.type === "listEnded") {
+      this.#listEndedAt = this.#context.clock.monotonic();
       this.disconnected = false;
       this.synced = true;
       this.listedSequence = this.#context.sequence();

@@ -11,6 +11,7 @@ import type { Policy } from "../options/settings.ts";
 import type { WatchEvent } from "../watch/events.ts";
 import { type CacheContext, Feed } from "./feed.ts";
 import { untilAuthorizing } from "./refusals.ts";
+import { Limiter } from "../base/limiter.ts";
 
 /** What reroll keeps of a Namespace object. */
 export interface Namespace {
@@ -126,9 +127,18 @@ export class WatchedNamespaces implements Namespaces {
 }
 
 const READ_EVERY_MS = 10_000;
-/** The longest wait between reads of a Namespace that reroll has never been allowed to read. */
+/** The longest wait between reads of a Namespace that has no followers, or that reroll has never been allowed to read. */
 const LONGEST_BACKOFF_MS = 5 * 60_000;
 const READ_AFTER_FAILURE_MS = 1000;
+const READS_AT_A_TIME = 4;
+
+export interface PollListener {
+  changed(name: string): void;
+  /** A read that rolls were waiting for has found the policy unchanged. */
+  confirmed(): void;
+  /** Whether the namespace's policy applies to any workload. If not, it is read less often. */
+  matters(name: string): boolean;
+}
 
 /**
  * Polls each Namespace with a GET. Used when reroll covers named namespaces: a Role can allow a GET of its own
@@ -137,8 +147,8 @@ const READ_AFTER_FAILURE_MS = 1000;
 export class PolledNamespaces implements Namespaces {
   readonly feeds = [];
   readonly #context: CacheContext;
-  readonly #changed: (name: string) => void;
-  readonly #confirmed: () => void;
+  readonly #listener: PollListener;
+  readonly #reads = new Limiter(READS_AT_A_TIME);
   readonly #byName = new Map<string, Namespace>();
   /** The namespaces whose rolls are waiting for a read. */
   readonly #awaitingRead: Set<string>;
@@ -148,10 +158,9 @@ export class PolledNamespaces implements Namespaces {
   /** Aborting a namespace's controller ends the wait before its next read. */
   readonly #wakeUps = new Map<string, AbortController>();
 
-  constructor(context: CacheContext, changed: (name: string) => void, confirmed: () => void) {
+  constructor(context: CacheContext, listener: PollListener) {
     this.#context = context;
-    this.#changed = changed;
-    this.#confirmed = confirmed;
+    this.#listener = listener;
     this.#awaitingRead = new Set(context.settings.namespaces);
   }
 
@@ -183,7 +192,11 @@ export class PolledNamespaces implements Namespaces {
     while (!this.#context.signal.aborted) {
       const wakeUp = new AbortController();
       this.#wakeUps.set(name, wakeUp);
-      await sleep(this.#context.clock, await this.#read(name), wakeUp.signal);
+      const delayMs = await this.#read(name);
+      for (let sleptMs = 0; sleptMs < LONGEST_BACKOFF_MS && !wakeUp.signal.aborted; sleptMs += delayMs) {
+        await sleep(this.#context.clock, delayMs, wakeUp.signal);
+        if (delayMs !== READ_EVERY_MS || this.#listener.matters(name)) break;
+      }
     }
   }
 
@@ -218,15 +231,15 @@ export class PolledNamespaces implements Namespaces {
     }
     this.#failing.delete(name);
     if (wasAwaited) this.#awaitingRead.delete(name);
-    if (differ(before, this.get(name))) this.#changed(name);
-    else if (wasAwaited) this.#confirmed();
+    if (differ(before, this.get(name))) this.#listener.changed(name);
+    else if (wasAwaited) this.#listener.confirmed();
     return nextInMs;
   }
 
   /** GETs the Namespace. The first 403 in a row counts only if it recurs once the API server authorizes requests. */
   async #request(name: string): Promise<KubeObject> {
     const { api, signal } = this.#context;
-    const get = () => api.request({ method: "GET", resource: NAMESPACES, name, signal });
+    const get = () => this.#reads.run(() => api.request({ method: "GET", resource: NAMESPACES, name, signal }));
     try {
       return await get();
     } catch (error) {

@@ -94,7 +94,7 @@ export class WorkloadCache {
   refresh(namespace: string): Promise<void> {
     if (this.feed.health === "watching" || this.feed.refused) return Promise.resolve();
     const { promise } = this.#refreshRequests.getOrInsertComputed(namespace, () => Promise.withResolvers());
-    this.serveRefreshes();
+    if (this.feed.polled && !this.#refreshing.has(namespace)) void this.#listWhileRequested(namespace);
     return promise;
   }
 
@@ -115,16 +115,20 @@ export class WorkloadCache {
   async #listWhileRequested(namespace: string): Promise<void> {
     const { clock, signal, report } = this.#context;
     this.#refreshing.add(namespace);
-    for (let failures = 0, waiting; !signal.aborted && (waiting = this.#refreshRequests.get(namespace));) {
-      this.#refreshRequests.delete(namespace);
+    for (let failures = 0; !signal.aborted && this.#refreshRequests.has(namespace);) {
+      let served: PromiseWithResolvers<void> | undefined;
       try {
-        await this.#list(namespace);
-        waiting.resolve();
+        // The list may have to wait for its turn. It also serves the requests that come meanwhile.
+        await this.#list(namespace, () => {
+          served = this.#refreshRequests.get(namespace);
+          this.#refreshRequests.delete(namespace);
+        });
+        served?.resolve();
         failures = 0;
       } catch (error) {
         if (failedWith(error, "aborted")) break;
-        const next = this.#refreshRequests.getOrInsert(namespace, waiting);
-        if (next !== waiting) void next.promise.then(waiting.resolve);
+        void this.#refreshRequests.getOrInsertComputed(namespace, () => Promise.withResolvers()).promise
+          .then(served?.resolve);
         if (failures++ === 0) {
           report({ type: "listFailed", resource: this.kind.resource.plural, namespace, error: messageOf(error) });
         }
@@ -134,9 +138,13 @@ export class WorkloadCache {
     this.#refreshing.delete(namespace);
   }
 
-  #list(namespace: string): Promise<void> {
-    const startSequence = this.#context.sequence();
+  #list(namespace: string, onStart: () => void): Promise<void> {
+    let startSequence = 0;
     return this.#context.watcher.list({ resource: this.kind.resource, namespace }, (event) => {
+      if (event.type === "listStarted") {
+        startSequence = this.#context.sequence();
+        onStart();
+      }
       if (event.type === "listed") this.#putListed(event.object, startSequence);
       if (event.type !== "listEnded") return;
       this.#refreshVersions.set(namespace, event.version);

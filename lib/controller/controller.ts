@@ -36,11 +36,14 @@ import { Step, type StepResult } from "./steps/step.ts";
 import { verify } from "./steps/verify.ts";
 import { reportAlteredRecord } from "./warnings.ts";
 import { WorkState } from "./work_state.ts";
+import { read } from "./steps/read.ts";
+import { sleep } from "../base/clock.ts";
 
 /** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
 const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<StepResult> }>> = {
   roll: { lane: "rolls", perform: roll },
   verify: { lane: "rolls", perform: verify },
+  read: { lane: "rolls", perform: read },
   evict: { lane: "rolls", perform: evictNext },
   replace: { lane: "rolls", perform: finishReplacing },
   resume: {
@@ -56,6 +59,9 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
  * workload shows whether the write was applied.
  */
 const UNCONFIRMED_SLOT_MS = 60_000;
+
+/** How long shutdown waits for the lists of workloads that cannot be watched. */
+const LAST_READ_MS = 5000;
 
 const NEVER = { reason: "retry", detail: "reroll is stopping", until: Infinity } as const;
 
@@ -121,13 +127,26 @@ export class Controller implements Role {
   }
 
   /** Also saves each record that is out of date. A record that lacks a roll would cause another at the next start. */
-  finishWrites(): Promise<void> {
+  async finishWrites(): Promise<void> {
     this.#stopping = true;
+    await this.#readRolledWorkloads();
     for (const [state, work] of this.#workStates) {
       const lane = STEPS[this.#nextAction(state, work)]?.lane;
       this.#queue.place(state, state.workload.namespace, lane);
     }
-    return this.#queue.drain();
+    await this.#queue.drain();
+  }
+
+  /** An undo brings back a record from before the last roll. Without a watch, only a list shows that. */
+  async #readRolledWorkloads(): Promise<void> {
+    const tracker = this.#tracker;
+    if (!tracker.leading) return;
+    const rolled = tracker.all().filter(({ roll, workload }) => roll && tracker.cacheOf(workload)?.feed.polled);
+    const lists = [...rolled.map(({ workload }) => tracker.cacheOf(workload)?.refresh(workload.namespace))];
+    if (lists.length === 0) return;
+    const done = new AbortController();
+    await Promise.race([Promise.all(lists), sleep(this.#parts.clock, LAST_READ_MS, done.signal)]);
+    done.abort();
   }
 
   otherLeaderRenewed(): void {
@@ -325,8 +344,7 @@ export class Controller implements Role {
     let result: "success" | "error" | "skipped" = "skipped";
     try {
       if (action === "roll" && (tracker.pollAgeMs(state.workload) ?? 0) > MAX_READ_AGE_MS) {
-        const live = await step.get(state.workload);
-        if (live) step.updateFromReply(state.workload, live);
+        await read(step);
         action = this.#nextAction(state, work);
       }
       const task = STEPS[action];

@@ -13,6 +13,7 @@ export const MAX_READ_AGE_MS = 5000;
 
 const MIN_INTERVAL_MS = 2000;
 const MAX_INTERVAL_MS = 60_000;
+const UNDO_LIKELY_MS = 15 * 60_000;
 
 /** Whether a setting makes one workload's roll depend on the rollouts of others. */
 export function countsRollouts({ maxRollouts, maxRolloutsPerNamespace, haltOnFailure }: RolloutLimits): boolean {
@@ -32,13 +33,16 @@ export function nextReadInMs(
   ageMs: number,
   now: number,
 ): number {
-  if (wait?.reason === "unread") return 0;
   const delays = [Infinity];
   if (wait) {
     const staleSince = pendingChanges(state).reduce((at, [, { since }]) => Math.min(at, since), now);
     delays.push(pollIntervalMs(now - staleSince) - ageMs);
   }
-  if (rollout.state !== "none") delays.push(pollIntervalMs(now - (state.sent?.at ?? state.roll?.at ?? 0)) - ageMs);
+  // An undo is likeliest soon after a roll. It brings back an old record, which reroll must replace before it restarts.
+  const mayBeUndone = now - (state.roll?.at ?? -Infinity) < UNDO_LIKELY_MS && !state.workload.kind.batch;
+  if (rollout.state !== "none" || mayBeUndone) {
+    delays.push(pollIntervalMs(now - (state.sent?.at ?? state.roll?.at ?? 0)) - ageMs);
+  }
   // Read once more just before the timeout, so that a rollout that has finished is not reported as failed.
   if (rollout.state === "progressing") {
     delays.push(Math.max(rollout.timesOutAt - MAX_READ_AGE_MS - now, MIN_INTERVAL_MS - ageMs));

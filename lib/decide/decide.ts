@@ -56,7 +56,7 @@ export function needsPodCheck(state: WorkloadState, wait: Wait | undefined): boo
 }
 
 /** The actions that write nothing, and so also run under `--dry-run`. */
-const READ_ONLY: readonly Action[] = ["verify", "check-pods"];
+const READ_ONLY: readonly Action[] = ["verify", "read", "check-pods"];
 
 export function decide(input: DecisionInput): Plan {
   const { state, policy, settings, deferred, routineSaveAt = 0, now } = input;
@@ -72,6 +72,7 @@ export function decide(input: DecisionInput): Plan {
   const saveAt = needsSave && routineSaveAt > now && needsOnlyRoutineSave(state) ? routineSaveAt : undefined;
   const wanted: [Action, boolean][] = [
     ["verify", wait === UNVERIFIED],
+    ["read", wait?.reason === "unread"],
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
     // Checking comes before saving, as it often makes that save needless.

@@ -39,6 +39,8 @@ export type Action =
   | "notify"
   /** Ask the API server about the sources whose entries are ahead of their feed. */
   | "verify"
+  /** Read a workload that cannot be watched. */
+  | "read"
   /** List the pods, to learn whether a change has been delivered. */
   | "check-pods"
   /** End a `pause-period`. */

@@ -1,28 +1,58 @@
 /** A source's keys with a digest of each value, packed into one string: a Map would triple a source's memory. */
 
-import { DIGEST_LENGTH, digestOf } from "./digest.ts";
+import { DIGEST_LENGTH, sha256Of } from "./digest.ts";
+import { Buffer } from "node:buffer";
+import { deflateRawSync, inflateRawSync } from "node:zlib";
 
-/** One line for each key, sorted. A line is the key, followed directly by the digest of the key and its value. */
+/**
+ * One line for each key, sorted. A line is the key, followed directly by the digest of the key and its value. After
+ * `compressKeys`, it may instead hold the same in compressed form, which begins with a newline.
+ */
 export type PackedKeys = string;
 
-export function packKeys(values: Iterable<readonly [key: string, ...value: string[]]>): PackedKeys {
-  return Array.from(values, ([key, ...value]) => key.replaceAll("\n", " ") + digestOf(key, ...value)).sort().join("\n");
+/** Shorter keys are not worth the time that it takes to compress them. */
+const COMPRESS_FROM_LENGTH = 1024;
+
+export function packKeys(values: readonly (readonly [key: string, ...value: string[]])[]): PackedKeys {
+  return values.map((parts) => parts[0].replaceAll("\n", " ") + sha256Of(parts).slice(0, DIGEST_LENGTH)).sort().join(
+    "\n",
+  );
 }
 
-const linesOf = (keys: PackedKeys): string[] => keys === "" ? [] : keys.split("\n");
 const keyOf = (line: string): string => line.slice(0, -DIGEST_LENGTH);
+
+/**
+ * The keys of large sources are much of reroll's memory, and are read only when a source changes or keys are selected.
+ * The compressed form is the number of keys between two newlines, their digests as bytes, and their deflated names.
+ */
+export function compressKeys(keys: PackedKeys): PackedKeys {
+  if (keys.length < COMPRESS_FROM_LENGTH) return keys;
+  const lines = keys.split("\n");
+  const digests = Buffer.from(lines.map((line) => line.slice(-DIGEST_LENGTH)).join(""), "hex");
+  const names = deflateRawSync(lines.map(keyOf).join("\n"), { windowBits: 11, memLevel: 4, chunkSize: 2048 });
+  return ["\n", lines.length, "\n", digests.toString("latin1"), names.toString("latin1")].join("");
+}
+
+function linesOf(keys: PackedKeys): string[] {
+  const [header, count] = /^\n(\d+)\n/.exec(keys) ?? [];
+  if (!header) return keys === "" ? [] : keys.split("\n");
+  const bytes = Buffer.from(keys.slice(header.length), "latin1");
+  const digestAt = (index: number) => index * DIGEST_LENGTH / 2;
+  return inflateRawSync(bytes.subarray(digestAt(Number(count)))).toString().split("\n")
+    .map((name, index) => name + bytes.toString("hex", digestAt(index), digestAt(index + 1)));
+}
 
 /** The last string that `keepKeys` split. All followers of a source pass the same one, and splitting is the cost. */
 let lastSplit = { keys: "", lines: [] as string[], names: [] as string[] };
 
+/** The result is never compressed. */
 export function keepKeys(keys: PackedKeys, keep: (key: string) => boolean): PackedKeys {
   if (lastSplit.keys !== keys) {
     const lines = linesOf(keys);
     lastSplit = { keys, lines, names: lines.map(keyOf) };
   }
   const { lines, names } = lastSplit;
-  const kept = lines.filter((_line, index) => keep(names[index]!));
-  return kept.length === lines.length ? keys : kept.join("\n");
+  return lines.filter((_line, index) => keep(names[index]!)).join("\n");
 }
 
 /** The keys that were added, removed or given another value. */

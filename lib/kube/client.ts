@@ -20,7 +20,9 @@ const DEFAULT_TIMEOUT_MS = 40_000;
 const LONGEST_RETRY_AFTER_MS = 5_000;
 const MAX_ATTEMPTS = 4;
 const LONGEST_ERROR_BODY = 4 * 1024 * 1024;
-const CHUNK_BYTES = 64 * 1024;
+/** A stream's buffer starts small, because most watches are idle, and grows each time that a chunk fills it. */
+const SMALLEST_CHUNK_BYTES = 1024;
+const LARGEST_CHUNK_BYTES = 64 * 1024;
 const NO_BYTES = new Uint8Array();
 
 const encoder = new TextEncoder();
@@ -41,6 +43,7 @@ interface Call {
   /** The method and path, with which error messages begin. */
   readonly action: string;
   readonly deadline: Deadline;
+  readonly sharesConnection: boolean;
 }
 
 export class KubeClient implements StreamingApi {
@@ -83,11 +86,12 @@ export class KubeClient implements StreamingApi {
       body = (await this.#send(call)).body?.getReader({ mode: "byob" });
       yield NO_BYTES;
       // All chunks share one buffer. A new one for each would waste tens of megabytes between garbage collections.
-      for (let buffer = new ArrayBuffer(CHUNK_BYTES); body;) {
+      for (let buffer = new ArrayBuffer(SMALLEST_CHUNK_BYTES); body;) {
         call.deadline.extend();
         const { value: chunk, done } = await call.deadline.race(body.read(new Uint8Array(buffer)));
         if (done) return;
-        buffer = chunk.buffer;
+        const grows = chunk.length === chunk.buffer.byteLength && chunk.length < LARGEST_CHUNK_BYTES;
+        buffer = grows ? new ArrayBuffer(8 * chunk.length) : chunk.buffer;
         yield chunk;
       }
     } catch (error) {
@@ -121,13 +125,15 @@ export class KubeClient implements StreamingApi {
     const action = `${method} ${wire.path}`;
     if (this.#closed) throw new ApiError("aborted", `${action}: the client is closed`);
     if (this.#options.readOnly && method !== "GET") throw new ApiError("forbidden", `${action}: this run is read-only`);
-    const call = { method, wire, action, deadline: new Deadline(this.#options.clock, timeoutMs, signal) };
+    const deadline = new Deadline(this.#options.clock, timeoutMs, signal);
+    const call = { method, wire, action, deadline, sharesConnection: Boolean(request.isWatch && request.namespace) };
     this.#inFlight.add(call);
     return call;
   }
 
   #end(call: Call): void {
     call.deadline.release();
+    this.#connections.release(call.deadline);
     this.#inFlight.delete(call);
   }
 
@@ -157,7 +163,7 @@ export class KubeClient implements StreamingApi {
     }
   }
 
-  async #fetch({ method, wire, deadline }: Call, identity: Identity): Promise<Response> {
+  async #fetch({ method, wire, deadline, sharesConnection }: Call, identity: Identity): Promise<Response> {
     const { clock, userAgent, onRequest } = this.#options;
     deadline.signal.throwIfAborted();
     const startedAt = clock.monotonic();
@@ -169,7 +175,7 @@ export class KubeClient implements StreamingApi {
         body: wire.body === undefined ? undefined : sendOnce(wire.body),
         redirect: "manual",
         signal: deadline.signal,
-        client: this.#connections.for(identity),
+        client: sharesConnection ? this.#connections.forWatch(identity, deadline) : this.#connections.for(identity),
       });
       code = String(response.status);
       this.#serverClock.observe(response.headers.get("date"), startedAt, clock.monotonic());

@@ -35,6 +35,13 @@ export class Deadline {
 
   readonly abort = (): void => this.#controller.abort();
 
+  /** Ends the request as if its time had run out. */
+  expire(): void {
+    if (this.signal.aborted) return;
+    this.#expired = true;
+    this.abort();
+  }
+
   /** Restarts the timeout from now. This sets no timer, so it is cheap enough to call for every chunk of a stream. */
   extend(): void {
     this.#dueAt = this.#clock.monotonic() + this.timeoutMs;
@@ -65,9 +72,6 @@ export class Deadline {
   readonly #onTimer = (): void => {
     if (this.leftMs > 0) {
       this.#cancelTimer = this.#clock.after(this.leftMs, this.#onTimer);
-    } else if (!this.signal.aborted) {
-      this.#expired = true;
-      this.abort();
-    }
+    } else this.expire();
   };
 }

@@ -1,6 +1,7 @@
 /** Which keys of a source count for a workload, under `compare: consumed` and `ignore-keys`. */
 
 import { digestOf } from "../hash/digest.ts";
+import { LruCache } from "../base/lru.ts";
 
 /** A choice of keys. Only a change to a key that `counts` makes the workload stale. */
 export interface Selection {
@@ -20,8 +21,13 @@ interface IgnoredKeys {
 
 const tagOf = (how: string, keys: Iterable<string>): string => digestOf(how, [...keys].sort().join("/")).slice(0, 8);
 
+/** Workloads from one chart choose the same keys, and each choice is made again whenever its workload is evaluated. */
+const recentSelections = new LruCache<Selection>(256);
+const MAX_CACHED_KEYS = 16;
+
 function only(keys: ReadonlySet<string>): Selection {
-  return { tag: tagOf("only", keys), counts: (key) => keys.has(key) };
+  const select = (): Selection => ({ tag: tagOf("only", keys), counts: (key) => keys.has(key) });
+  return keys.size > MAX_CACHED_KEYS ? select() : recentSelections.getOrCompute(JSON.stringify([...keys]), select);
 }
 
 function except(keys: ReadonlySet<string>): Selection | undefined {

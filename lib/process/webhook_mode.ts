@@ -58,6 +58,8 @@ export class WebhookMode implements Role {
       workloadGone: ignore,
       reconsider: () => this.#matchSynced(),
       policyConfirmed: () => this.#matchSynced(),
+      // Each change has the policy read again before the call.
+      hasFollowersIn: () => false,
     });
   }
 

@@ -70,16 +70,16 @@ const EVERY_KEY = () => true;
 
 const presentSource = ({ source }: CachedSource): Source | undefined => source?.deleted ? undefined : source;
 
-function unsaltedDigests(source: Source, { selection }: Follow): UnsaltedDigests {
-  return { whole: source.digest, part: selection && digestOf(keepKeys(source.keys, selection.counts)) };
-}
-
-function digestsOf(source: Source, follow: Follow): Pick<SourceEntry, "digest" | "part" | "unsalted" | "immutable"> {
-  const unsalted = unsaltedDigests(source, follow);
-  const part = follow.selection && unsalted.part
-    ? { tag: follow.selection.tag, digest: publishable(source, unsalted.part) }
+/** A ConfigMap's digests are not salted, so its entry needs no second copy of them. */
+function entryFor(source: Source, { selection }: Follow, version: Version): SourceEntry {
+  const selected = selection && keepKeys(source.keys, selection.counts);
+  const ofSelected = selected === undefined ? undefined : selected === source.keys ? source.digest : digestOf(selected);
+  const digest = publishable(source, source.digest);
+  const part = selection && ofSelected
+    ? { tag: selection.tag, digest: ofSelected === source.digest ? digest : publishable(source, ofSelected) }
     : undefined;
-  return { digest: publishable(source, unsalted.whole), part, unsalted, immutable: source.immutable };
+  const unsalted = digest === source.digest ? undefined : { whole: source.digest, part: ofSelected };
+  return { digest, part, unsalted, immutable: source.immutable, version };
 }
 
 /**
@@ -91,10 +91,20 @@ export function upToDate(
   { cached, follow }: Pick<EntryContext, "cached" | "follow">,
 ): SourceEntry {
   const source = presentSource(cached);
-  if (source) return { ...digestsOf(source, follow), version: source.dataVersion };
+  if (source) return entryFor(source, follow, source.dataVersion);
   const version = cached.source?.dataVersion ?? (entry?.absent ? entry.version : cached.feedVersion);
   const { digest, part, unsalted, immutable } = entry ?? {};
   return { digest, part, unsalted, immutable, absent: true, version };
+}
+
+/** An entry with no pending change. Nearly all are of this kind, and an object literal is much smaller than a spread. */
+function settled(
+  { digest, part, unsalted, immutable, absent }: SourceEntry,
+  version: Version,
+  from: Version | undefined,
+  provisional: boolean | undefined,
+): SourceEntry {
+  return { digest, part, unsalted, immutable, absent, version, from, provisional };
 }
 
 function holdsSameData(entry: SourceEntry, current: SourceEntry): boolean {
@@ -252,7 +262,7 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   // the same, so that the record is not rewritten for nothing.
   const unchanged = entry.digest === current.digest && !entry.absent === !current.absent;
   const version = unchanged ? entry.version : newest(entry.version, current.version);
-  return { ...current, version, from, provisional };
+  return settled(current, version, from, provisional);
 }
 
 /**
@@ -265,17 +275,22 @@ export function adopt(baseline: Version, context: EntryContext): SourceEntry {
   const { lastCreated, lastDeleted } = source?.history ?? {};
   const version = oldest(baseline, feedVersion);
   const wasAbsent = after(lastCreated) && !(after(lastDeleted) && !source?.deleted);
-  if (wasAbsent) return assess({ version, absent: true, provisional: true }, context);
-
   const reasons = reasonsToRoll(context);
-  const missed = (["changed", "created", "deleted"] as const).find((what) => after(reasons[what]));
+  // If the source has come and gone since the baseline, pods may have started while it existed.
+  const isDeletionDue = source?.deleted && after(reasons.deleted);
+  if (wasAbsent && !isDeletionDue) return assess({ version, absent: true, provisional: true }, context);
+
+  const missed = isDeletionDue
+    ? "deleted"
+    : (["changed", "created", "deleted"] as const).find((what) => after(reasons[what]));
   if (source && missed) {
-    return markStale({ ...digestsOf(source, context.follow), version, provisional: true }, missed, reasons, context);
+    return markStale({ ...entryFor(source, context.follow, version), provisional: true }, missed, reasons, context);
   }
   // If the source was deleted after the baseline, the pods started with its last data, so keep that digest.
-  const lastData = source && after(lastDeleted) ? { ...digestsOf(source, context.follow), version } : undefined;
+  const lastData = source && after(lastDeleted) ? entryFor(source, context.follow, version) : undefined;
   const feedIsBehind = isNewer(baseline, feedVersion) && !isNewer(baseline, context.workloadVersion);
-  return { ...upToDate(lastData, context), from: feedIsBehind ? baseline : undefined, provisional: true };
+  const current = upToDate(lastData, context);
+  return settled(current, current.version, feedIsBehind ? baseline : undefined, true);
 }
 
 /**

@@ -6,13 +6,16 @@
 import { compact } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { fingerprint } from "../workload/template.ts";
-import type { Workload } from "../workload/workload.ts";
+import { hasMarker, type Workload } from "../workload/workload.ts";
 import { MAX_REVISIONS } from "./format.ts";
 import type { WorkloadState } from "./state.ts";
 
 /** Whether the status describes the current pod template, and not the one before. */
-export function isStatusCurrent({ workload, templateGeneration }: WorkloadState): boolean {
-  return workload.progress.observedGeneration >= templateGeneration;
+export function isStatusCurrent({ workload, templateGeneration, sent }: WorkloadState): boolean {
+  // Argo reports the new generation while it creates the ReplicaSet, and the rest of its status only in a later write.
+  const hasHashFromBeforeRoll = sent?.podHash !== undefined && sent.podHash === workload.argo?.podHash &&
+    sent.marker !== undefined && hasMarker(workload, sent.marker);
+  return workload.progress.observedGeneration >= templateGeneration && !hasHashFromBeforeRoll;
 }
 
 /** Whether the status shows that every pod is of the current revision. The pods need not be ready. */

@@ -5,7 +5,7 @@ import type { KubeObject } from "../api/types.ts";
 import { textsAt } from "../base/json.ts";
 import { detach, interner } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
-import { type PackedKeys, packKeys } from "../hash/keys.ts";
+import { compressKeys, type PackedKeys, packKeys } from "../hash/keys.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 
 export const SOURCE_KINDS = ["ConfigMap", "Secret", "SecretProviderClass"] as const;
@@ -126,6 +126,19 @@ export function readSourceAnnotations(object: KubeObject, names: AnnotationNames
   return { ignore, match, allowedNamespaces };
 }
 
+/** The fields of a ConfigMap or Secret that have a member for each of its keys. */
+export const FIELDS_WITH_KEYS = ["data", "binaryData", "fieldsV1"];
+
+/** `data` is an object, or from a list an array of keys and values. */
+function entriesOf(data: unknown): [key: string, value: string][] {
+  if (!Array.isArray(data)) return textsAt(data);
+  const entries: [string, string][] = [];
+  for (let at = 0; at < data.length; at += 2) {
+    if (typeof data[at + 1] === "string") entries.push([data[at], data[at + 1]]);
+  }
+  return entries;
+}
+
 const sharedNamespace = interner<string>();
 
 export function readSource(
@@ -137,8 +150,8 @@ export function readSource(
   const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
   // Base64 values need no decoding: the API server always encodes the same bytes in the same way.
   const keys = packKeys([
-    ...textsAt(object, "data"),
-    ...textsAt(object, "binaryData").map(([key, value]) => [key, "binary", value] as const),
+    ...entriesOf(object.data),
+    ...entriesOf(object.binaryData).map(([key, value]) => [key, "binary", value] as const),
   ]);
   return {
     kind,
@@ -148,7 +161,7 @@ export function readSource(
     version,
     sourceAnnotations: readSourceAnnotations(object, names),
     digest: digestOf(keys),
-    keys,
+    keys: compressKeys(keys),
     dataVersion: version,
     dataSequence: sequence,
     deleted: false,

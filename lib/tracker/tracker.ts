@@ -21,6 +21,7 @@ import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
 import { oncePerItem, type OnError, warnOnWorkload } from "./faults.ts";
 import { FollowerIndex } from "./followers.ts";
+import { Discovery } from "./discovery.ts";
 
 /** How the tracker notifies the controller or a command. */
 export interface TrackerListener {
@@ -45,6 +46,10 @@ function needsTracking({ followRules, stored, pause, isSpare, mistakes }: Worklo
   );
 }
 
+function isAtRest({ sources, sent, eviction, immutable }: WorkloadState): boolean {
+  return !sent && !eviction && !immutable && sources.values().every(({ stale, ahead }) => !stale && !ahead);
+}
+
 /** Owns the caches, and a `WorkloadState` for each workload in scope that concerns reroll. */
 export class Tracker implements ClusterView, ClusterListener {
   readonly cluster: Cluster;
@@ -59,6 +64,7 @@ export class Tracker implements ClusterView, ClusterListener {
   /** Cached workloads whose state must be created or recomputed, as after a list or a change of settings. */
   readonly #backlog: Backlog<CachedWorkload>;
   readonly #onError: OnError<WorkloadState>;
+  readonly #discovery: Discovery;
 
   constructor(parts: ClusterParts, listener: TrackerListener) {
     this.settings = parts.settings;
@@ -72,7 +78,11 @@ export class Tracker implements ClusterView, ClusterListener {
       warnOnWorkload(parts.report),
     );
     this.#onError = oncePerItem(warnOnWorkload(parts.report));
-    parts.signal.addEventListener("abort", () => this.#backlog.stop());
+    this.#discovery = new Discovery(parts.clock, (namespace) => void this.cluster.refresh(namespace));
+    parts.signal.addEventListener("abort", () => {
+      this.#backlog.stop();
+      this.#discovery.stop();
+    });
   }
 
   /** True if no cached workload waits for its state to be created or recomputed. */
@@ -156,6 +166,10 @@ export class Tracker implements ClusterView, ClusterListener {
     if (this.isCaughtUp) this.#listener.unblocked();
   }
 
+  hasFollowersIn(namespace: string): boolean {
+    return this.cluster.workloads(namespace).some(({ workload }) => this.#states.has(workload.uid));
+  }
+
   policyConfirmed(): void {
     this.#listener.unblocked();
   }
@@ -176,8 +190,10 @@ export class Tracker implements ClusterView, ClusterListener {
       if (wasFollowing || state.sources.has(id)) this.#listener.stateChanged(state, []);
       return state.sources.has(id);
     });
+    const mustList = inScope && !this.cluster.watchesAllKinds(source.namespace);
+    if (mustList && what === "created") this.#discovery.sourceCreated(source.namespace);
     if (inScope && this.#couldRoll(source, what)) {
-      void this.cluster.refresh(source.namespace);
+      if (mustList) this.#discovery.sourceChanged(source.namespace, matched.length > 0);
       if (!this.isCaughtUp) this.#prioritizeUntracked(source.namespace);
     }
 
@@ -198,7 +214,7 @@ export class Tracker implements ClusterView, ClusterListener {
 
   /**
    * Whether this event could roll a workload that is not tracked yet, which makes it worth listing the polled workloads
-   * of the namespace. For a tracked workload, the controller asks for the list itself.
+   * of the namespace. The controller reads a tracked workload itself.
    */
   #couldRoll(ref: SourceRef, what: SourceUpdate["what"]): boolean {
     const { reloadOnCreate, reloadOnDelete, compare, wave } = this.settings;
@@ -257,6 +273,11 @@ export class Tracker implements ClusterView, ClusterListener {
   #observe(state: WorkloadState, workload: Workload, origin: ReadOrigin): void {
     const previous = state.workload;
     const next = this.cluster.withTemplateOwner(workload);
+    // A list returns every workload of a namespace, and nearly all of them are unchanged and wait for nothing.
+    if (next === previous && origin.by === "read" && isAtRest(state)) {
+      state.readSequence = Math.max(state.readSequence, origin.startSequence);
+      return;
+    }
     const applied = this.attempts.get(state)?.findLast(({ marker }) => hasMarker(next, marker));
     // Once an attempt is applied or the generation has changed, the guards of every other attempt must fail.
     if (applied || (next.templateOwner ?? next).generation !== (previous.templateOwner ?? previous).generation) {

@@ -10,6 +10,8 @@ export interface Target {
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
   readonly metadataOnly?: boolean;
+  /** In a listed object, a field with one of these names may hold `[key, value, key, …]` in place of an object. */
+  readonly asPairs?: readonly string[];
 }
 
 /** What a consumer receives: the objects of each list, the events of each watch, and reports of health. */

@@ -5,11 +5,13 @@
  */
 
 import { ApiError } from "../api/errors.ts";
+import { objectsToPairs } from "./pairs.ts";
 
 /** The API server accepts objects of up to 3 MiB. As JSON, one can be six times that if every byte is escaped. */
 export const LARGEST_OBJECT_BYTES = 32 * 1024 * 1024;
 
 const NEWLINE = 0x0a;
+const SPACE = 0x20;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b;
@@ -23,9 +25,9 @@ export function malformed(problem: string): ApiError {
   return new ApiError("server", `The API server's reply ${problem}`);
 }
 
-function parse(text: string): unknown {
+function parse(json: Uint8Array): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(decoder.decode(json));
   } catch {
     throw malformed("is not complete, valid JSON");
   }
@@ -52,12 +54,13 @@ class PartialValue {
     this.#length = length;
   }
 
-  finish(last: Uint8Array = new Uint8Array()): string {
-    if (this.isEmpty) return decoder.decode(last);
+  /** The whole value. It is valid only until the next call of `add`. */
+  finish(last: Uint8Array = new Uint8Array()): Uint8Array {
+    if (this.isEmpty) return last;
     this.add(last);
     const whole = this.#buffer.subarray(0, this.#length);
     this.#length = 0;
-    return decoder.decode(whole);
+    return whole;
   }
 }
 
@@ -74,7 +77,7 @@ export class LineSplitter {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
       const line = this.#line.finish(chunk.subarray(start, end));
-      if (line.trim() !== "") this.#onValue(parse(line));
+      if (line.some((byte) => byte > SPACE)) this.#onValue(parse(line));
       start = end + 1;
     }
     this.#line.add(chunk.subarray(start));
@@ -98,6 +101,7 @@ export class ListSplitter {
   readonly #envelope = new PartialValue();
   readonly #item = new PartialValue();
   readonly #onItem: (item: unknown) => void;
+  readonly #asPairs: readonly string[] | undefined;
   #count = 0;
   #depth = 0;
   #inArray = false;
@@ -106,8 +110,10 @@ export class ListSplitter {
   /** The last chunk ended between a backslash and what it escapes. */
   #escaping = false;
 
-  constructor(onItem: (item: unknown) => void) {
+  /** `asPairs` is as in `Target`. */
+  constructor(onItem: (item: unknown) => void, asPairs?: readonly string[]) {
     this.#onItem = onItem;
+    this.#asPairs = asPairs;
   }
 
   push(chunk: Uint8Array): void {
@@ -128,7 +134,9 @@ export class ListSplitter {
       } else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --this.#depth === ITEM_DEPTH && this.#inItem) {
         this.#inItem = false;
         this.#count++;
-        this.#onItem(parse(this.#item.finish(chunk.subarray(start, at))));
+        const item = this.#item.finish(chunk.subarray(start, at));
+        if (this.#asPairs) objectsToPairs(item, this.#asPairs);
+        this.#onItem(parse(item));
         start = at;
       }
     }

@@ -18,9 +18,15 @@ import { type Clock, exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import type { Emit, Target, Watcher } from "./events.ts";
 import { currentVersion, listAll, type ListRequest, watchOnce } from "./requests.ts";
+import { resourceName } from "../api/resources.ts";
+import { Limiter } from "../base/limiter.ts";
+import { EarlyWatch } from "./early_watch.ts";
 
 export interface WatcherOptions {
-  /** The upper limit for a watch's `timeoutSeconds`. The server ends the watch then, so a longer silence is a fault. */
+  /**
+   * The upper limit for a watch's `timeoutSeconds`, unless there are very many watches. The server ends the watch then,
+   * so a longer silence is a fault.
+   */
   readonly watchSeconds: number;
   /** How long past its timeout a watch may stay silent before its connection counts as dead. */
   readonly stallGraceMs: number;
@@ -47,6 +53,16 @@ const DEFAULTS: WatcherOptions = {
   random: Math.random,
   onEmitError: (error, target) => console.error(`Failed to handle one of the ${target.resource.plural}:`, error),
 };
+
+/** The most lists of one resource that run at a time. Each takes a connection, and the server's memory for a page. */
+const LISTS_AT_A_TIME = 3;
+/** A list that has taken this long gets an `EarlyWatch`. */
+const SLOW_LIST_MS = 10_000;
+/**
+ * With many watches, the upper limit for a timeout is this much for each, so that only a few are opened again each
+ * second. Those watches share connections, and the first timeout on a dead connection ends them all.
+ */
+const TIMEOUT_SECONDS_PER_WATCH = 0.5;
 
 /** A watch that stays open this long resets the backoff. Opening is not enough, because a 410 arrives after that. */
 const STABLE_WATCH_MS = 10_000;
@@ -78,13 +94,30 @@ export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partia
       options.onEmitError(error, target);
     }
   };
+  // One limit for each resource, so that an API that hangs delays no list of another.
+  const limiters = new Map<string, Limiter>();
+  const limiterOf = ({ resource }: Target) =>
+    limiters.getOrInsertComputed(resourceName(resource), () => new Limiter(LISTS_AT_A_TIME));
+  let watches = 0;
+  const shared = { clock, options, limiterOf, countWatches: () => watches };
   return {
-    watch: (target, emit, signal) =>
-      new ListWatch({ api, target, signal, listStallMs }, catchingErrors(target, emit), clock, options).run(),
+    async watch(target, emit, signal) {
+      watches++;
+      await new ListWatch({ api, target, signal, listStallMs }, catchingErrors(target, emit), shared).run();
+      watches--;
+    },
     async list(target, emit, signal) {
-      await listAll({ api, target, signal, listStallMs }, catchingErrors(target, emit));
+      await limiterOf(target).run(() => listAll({ api, target, signal, listStallMs }, catchingErrors(target, emit)));
     },
   };
+}
+
+/** What all `ListWatch`es of one watcher share. */
+interface Shared {
+  readonly clock: Clock;
+  readonly options: WatcherOptions;
+  limiterOf(target: Target): Limiter;
+  countWatches(): number;
 }
 
 /** The state machine for one collection. Each step makes its request and returns the next state. */
@@ -93,16 +126,18 @@ class ListWatch {
   readonly #emit: Emit;
   readonly #clock: Clock;
   readonly #options: WatcherOptions;
+  readonly #shared: Shared;
   /** The number of failures since the last stable watch. It determines the backoff. */
   #failures = 0;
   /** How many watches have been forbidden since the last one that opened. Undefined until one has opened. */
   #refusedWatches: number | undefined;
 
-  constructor(request: ListRequest, emit: Emit, clock: Clock, options: WatcherOptions) {
+  constructor(request: ListRequest, emit: Emit, shared: Shared) {
     this.#request = request;
     this.#emit = emit;
-    this.#clock = clock;
-    this.#options = options;
+    this.#clock = shared.clock;
+    this.#options = shared.options;
+    this.#shared = shared;
   }
 
   async run(): Promise<void> {
@@ -123,9 +158,24 @@ class ListWatch {
 
   async #list(): Promise<State> {
     try {
-      return { step: "watch", version: await listAll(this.#request, this.#emit), justListed: true };
+      const version = await this.#shared.limiterOf(this.#request.target).run(() => this.#listAndCatchUp());
+      return { step: "watch", version, justListed: true };
     } catch (error) {
       return this.#recover(error, LIST);
+    }
+  }
+
+  /** Resolves to the version from which to watch. */
+  async #listAndCatchUp(): Promise<Version> {
+    const startedAt = this.#clock.monotonic();
+    let early: EarlyWatch | undefined;
+    try {
+      const listed = await listAll(this.#request, this.#emit, (version) => {
+        if (this.#clock.monotonic() - startedAt >= SLOW_LIST_MS) early ??= new EarlyWatch(this.#request, version);
+      });
+      return early?.replay(this.#emit) ?? listed;
+    } finally {
+      early?.stop();
     }
   }
 
@@ -145,7 +195,8 @@ class ListWatch {
 
   async #watch(from: Version, justListed: boolean): Promise<State> {
     const { watchSeconds, stallGraceMs, random } = this.#options;
-    const seconds = Math.ceil(watchSeconds * (1 - random() / 5));
+    const longest = Math.max(watchSeconds, this.#shared.countWatches() * TIMEOUT_SECONDS_PER_WATCH);
+    const seconds = Math.ceil(longest - random() * (longest - watchSeconds * 0.8));
     const stallMs = seconds * 1000 + stallGraceMs;
     const startedAt = this.#clock.monotonic();
     let version = from;

@@ -69,9 +69,14 @@ async function consume(chunks: AsyncIterable<Uint8Array>, take: (chunk: Uint8Arr
 
 /**
  * Lists every page, and returns the list's resourceVersion. The request sets no `resourceVersion`: with one, the API
- * server could answer from an outdated watch cache and ignore `limit`.
+ * server could answer from an outdated watch cache and ignore `limit`. `beforeNextPage` gets that version as soon as
+ * it is known.
  */
-export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
+export async function listAll(
+  list: ListRequest,
+  emit: Emit,
+  beforeNextPage?: (version: Version) => void,
+): Promise<Version> {
   emit({ type: "listStarted" });
   let limit = FIRST_PAGE_ITEMS;
   let token: string | undefined;
@@ -81,7 +86,7 @@ export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
     const page = new ListSplitter((item) => {
       items++;
       emit({ type: "listed", object: checkedObject(item) });
-    });
+    }, list.target.asPairs);
     const request = requestFor(list, list.listStallMs, { limit: String(limit), continue: token });
     await consume(list.api.stream(request), (chunk) => {
       bytes += chunk.length;
@@ -97,6 +102,7 @@ export async function listAll(list: ListRequest, emit: Emit): Promise<Version> {
     }
     if (next === token) throw malformed("repeats its continue token");
     token = next;
+    beforeNextPage?.(version);
     if (items > 0) limit = Math.min(MAX_PAGE_ITEMS, Math.ceil(PAGE_BYTES * items / bytes));
   }
 }
@@ -142,7 +148,7 @@ export async function watchOnce(list: ListRequest, watch: WatchRequest, emit: Em
     timeoutSeconds: String(watch.seconds),
   });
   let open = false;
-  await consume(list.api.stream(request), (chunk) => {
+  await consume(list.api.stream({ ...request, isWatch: true }), (chunk) => {
     if (!open) watch.onOpen();
     open = true;
     lines.push(chunk);

@@ -2,7 +2,7 @@
 
 import { isDnsSubdomain } from "../api/names.ts";
 import { dig, listAt, textAt } from "../base/json.ts";
-import { compact } from "../base/memory.ts";
+import { compact, interner } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
 
 /** One source that a pod template refers to, summarised over all the volumes and variables that use it. */
@@ -86,13 +86,15 @@ function keysMounted(items: readonly unknown[], subPaths: readonly string[] | un
   return items.filter((item) => isMounted(cleanPath(textAt(item, "path")))).map((item) => textAt(item, "key") ?? "");
 }
 
-function visibleKeys(uses: readonly Use[]): string[] | undefined {
+const internKeys = interner<readonly string[]>();
+
+function visibleKeys(uses: readonly Use[]): readonly string[] | undefined {
   const visible = new Set<string>();
   for (const { keys } of uses) {
     if (!keys) return undefined;
     for (const key of keys) visible.add(key);
   }
-  return [...visible].sort();
+  return internKeys([...visible].sort());
 }
 
 function* findUses(podSpec: unknown): Generator<Use> {
@@ -145,14 +147,14 @@ export function readReferences(podSpec: unknown): readonly Reference[] {
     // variables, and init containers last within each.
     const [first] = uses;
     if (!first) continue;
-    references.push({
+    const reference = {
       kind: first.kind,
       name: first.name,
       container: first.container ?? 0,
       keys: visibleKeys(uses),
       optional: uses.every((use) => use.optional),
-      ...uses.some((use) => use.tooManyMounts) && { tooManyMounts: true },
-    });
+    };
+    references.push(uses.some((use) => use.tooManyMounts) ? { ...reference, tooManyMounts: true } : reference);
   }
   return compact(references);
 }

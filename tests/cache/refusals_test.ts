@@ -25,7 +25,11 @@ function server() {
 
 function polling(parts: ReturnType<typeof server>) {
   const context = { ...parts, report() {}, settings: { ...DEFAULT_SETTINGS, namespaces: ["shop"] } };
-  const namespaces = new PolledNamespaces(context as unknown as CacheContext, () => {}, () => {});
+  const namespaces = new PolledNamespaces(context as unknown as CacheContext, {
+    changed() {},
+    confirmed() {},
+    matters: () => true,
+  });
   void namespaces.run();
   return { namespaces, policy: () => namespaces.isPolicyKnown("shop") ? namespaces.get("shop")?.overrides : "awaited" };
 }

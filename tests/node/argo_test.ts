@@ -120,7 +120,8 @@ Deno.test("under the Argo Rollouts controller", { ignore: !CONTROLLER || !CRDS }
     await shop.rests("Healthy", "mended", "mended");
     await shop.delivered();
     await stale(reroll, "stale-pods", 0);
-    assert.equal((await reroll.metrics()).value("reroll_warnings_total", { reason: "RolloutFailed" }), 1);
+    const failures = reroll.logs.filter(({ reason }) => reason === "RolloutFailed").map(({ detail }) => detail);
+    assert.equal(failures.length, 1, failures.join("\n"));
   });
 
   await t.step("a canary that rests at a pause step past the timeout has not failed, and halts nothing", async () => {

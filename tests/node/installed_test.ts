@@ -142,6 +142,23 @@ Deno.test("reroll in a pod", async (t) => {
       assert.equal(await app.rolls(), 0);
     },
 
+    async "is killed under a limit that is too low, and delivers the change once the limit is raised"() {
+      await using ns = await scenario(cluster);
+      await using reroll = await installChart(cluster, ns.name);
+      const { settings, app } = await blueApp(ns);
+      const resources = { requests: { memory: "16Mi" }, limits: { memory: "16Mi" } };
+      await reroll.patch({ spec: { strategy: { type: "Recreate", rollingUpdate: null } } });
+      await reroll.patch([{ op: "replace", path: "/spec/template/spec/containers/0/resources", value: resources }]);
+      await eventually(async () => {
+        const { state, lastState } = await (await reroll.pods())[0]!.container();
+        return (state.terminated ?? lastState.terminated)?.exitCode === 137;
+      }, { timeoutMs: 180_000 });
+      await settings.set({ key: "green" });
+      await reroll.patch([{ op: "remove", path: "/spec/template/spec/containers/0/resources" }]);
+      await app.serves("green");
+      assert.equal(await app.rolls(), 1);
+    },
+
     async "is not killed at half the shipped memory limit, by more data than that limit"() {
       const limitMiB = 128;
       await using ns = await scenario(cluster);

@@ -31,7 +31,7 @@ Deno.test("a source admits 5000 namespaces", () => {
 });
 
 Deno.test("a namespace that deletes too much loses its own oldest tombstone, and no other's", () => {
-  const big = new Model().listed("ConfigMap", "big", data(4000, "", "k".repeat(200)));
+  const big = { ...new Model().listed("ConfigMap", "big", {}), keys: "k".repeat(870_000) };
   const buried = Array.from({ length: 5 }, (_, at) => ({ ...big, name: `big-${at}` }));
   const tombstones = new Tombstones();
   tombstones.add({ ...big, namespace: "neighbour" });

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
+import { createHash, hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "fast-check";
-import { digestOf } from "../../lib/hash/digest.ts";
-import { changedKeys, keepKeys } from "../../lib/hash/keys.ts";
+import { digestOf, sha256Of } from "../../lib/hash/digest.ts";
+import { changedKeys, compressKeys, keepKeys, packKeys } from "../../lib/hash/keys.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { publishable, readSource } from "../../lib/source/source.ts";
 import { apiObject, type DataKind } from "../record/model.ts";
@@ -69,4 +69,23 @@ Deno.test("what is published of a Secret depends on its uid, and of a ConfigMap 
   };
   assert.notEqual(published("Secret", "one"), published("Secret", "two"));
   assert.equal(published("ConfigMap", "one"), published("ConfigMap", "two"));
+});
+
+Deno.test("the compressed keys of a large source give the same answers as the plain ones", () => {
+  const entries = (changed: string) =>
+    Array.from({ length: 200 }, (_, n) => [`key-${n}`, n === 7 ? changed : "x"] as const);
+  const [before, after] = [packKeys(entries("a")), packKeys(entries("b").slice(1))];
+  assert.ok(compressKeys(before).length < before.length);
+  assert.equal(keepKeys(compressKeys(before), () => true), before);
+  assert.deepEqual(changedKeys(compressKeys(before), compressKeys(after)), ["key-0", "key-7"]);
+});
+
+Deno.test("a digest is the SHA-256 of any text, however long", () => {
+  fc.assert(
+    fc.property(fc.string({ unit: "binary" }), fc.nat(9000), (unit, times) => {
+      const text = unit.repeat(times);
+      assert.equal(sha256Of([text]), hash("sha256", `${text.length}:${text}`));
+    }),
+    { seed: 1, numRuns: 50 },
+  );
 });

@@ -12,17 +12,25 @@ import { projectPath } from "../../tools/project.ts";
 const bench = (...args: string[]) =>
   run(Deno.execPath(), ["run", "--allow-all", projectPath("tools/bench/main.ts"), ...args]);
 
-function outcomes(samples: object, target: RegExp): string[] {
+function outcomes(samples: object, target: RegExp, scenario = "reference"): string[] {
   const reference = { measuredAt: "", setting: {}, sources: 0, workloads: 0, samples };
-  const results: Results = { format: 1, quick: false, scenarios: { reference } };
+  const results: Results = { format: 1, quick: false, scenarios: { [scenario]: reference } };
   return judge(results).filter((verdict) => target.test(verdict.target)).map(({ outcome }) => outcome);
 }
 
 Deno.test("a quick benchmark runs every scenario with no missed or extra roll, and adds to earlier results", async () => {
   using dir = tempDir("bench");
   const [json, chart] = [join(dir.path, "results.json"), join(dir.path, "chart.svg")];
-  await bench("--quick", "--json", json, "--only", "empty,tenth,reference");
-  const output = await bench("--quick", "--json", json, "--chart", chart, "--only", "tenfold,large,fanout,latency");
+  await bench("--quick", "--json", json, "--only", "empty,replicated,reference,throttled,named,tenth,plain");
+  const output = await bench(
+    "--quick",
+    "--json",
+    json,
+    "--chart",
+    chart,
+    "--only",
+    "tenfold,large,fanout,latency,swapped",
+  );
 
   const { scenarios } = JSON.parse(await Deno.readTextFile(json));
   assert.deepEqual(Object.keys(scenarios), Object.keys(SCENARIOS));
@@ -53,10 +61,16 @@ Deno.test("a roll that came before a change does not stand in for its roll", () 
 
 Deno.test("a target is judged on medians, and is never met for lack of a figure", () => {
   const memory = /^Reference: peak/;
-  assert.deepEqual(outcomes({ reroll: { peakMb: [90, 95, 400] }, peer: { peakMb: [200] } }, memory), ["met", "missed"]);
-  assert.deepEqual(outcomes({ reroll: { peakMb: [101] }, peer: { peakMb: [400] } }, memory), ["missed", "met"]);
+  assert.deepEqual(
+    outcomes({ reroll: { peakMb: [90, 95, 400] }, peer: { peakMb: [400] }, limitedPeer: { peakMb: [200] } }, memory),
+    ["met", "missed"],
+  );
+  assert.deepEqual(
+    outcomes({ reroll: { peakMb: [121] }, peer: { peakMb: [400] }, limitedPeer: { peakMb: [400] } }, memory),
+    ["missed", "met"],
+  );
   assert.deepEqual(outcomes({ reroll: { peakMb: [90] } }, memory), ["met", "not measured"]);
-  assert.deepEqual(outcomes({ reroll: { earlyRollMs: [5] } }, /adoption/), ["not measured"]);
+  assert.deepEqual(outcomes({ reroll: { earlyRollMs: [5] } }, /adoption/, "plain"), ["not measured"]);
   assert.deepEqual(new Set(outcomes({}, /./)), new Set(["not measured"]));
 });
 

@@ -92,3 +92,17 @@ Deno.test("a line without end is refused before it exhausts memory", () => {
   splitter.push(new Uint8Array(LARGEST_OBJECT_BYTES));
   assert.throws(() => splitter.push(new Uint8Array(1)), /over 32 MiB/);
 });
+
+Deno.test("the fields that a target asks for as pairs keep every key and value, and nothing else changes", () => {
+  fc.assert(
+    fc.property(fc.dictionary(awkward, awkward), awkward, sizes, (data, text, sizes) => {
+      const item = { metadata: { annotations: { data: text }, fieldsV1: { [text]: {} } }, data, type: text };
+      const items: unknown[] = [];
+      const splitter = new ListSplitter((item) => items.push(item), ["data", "fieldsV1"]);
+      feed(splitter, encode(JSON.stringify({ items: [item] })), sizes);
+      const metadata = { ...item.metadata, fieldsV1: [text, []] };
+      assert.deepEqual(items, [{ metadata, data: Object.entries(data).flat(), type: text }]);
+    }),
+    seeded,
+  );
+});

@@ -175,3 +175,13 @@ Deno.test("a consumer that throws is reported, and gets the next event", async (
   assert.equal(errors.length, 2);
   assert.deepEqual(events.map(({ type }) => type), ["listStarted", "listed", "listed", "listEnded"]);
 });
+
+Deno.test("a slow list is watched from its own version while it is read, and those events follow it", async () => {
+  const { steps, events } = await play([
+    [11_000, ...page("5", "more")],
+    [{ type: "MODIFIED", object: item("6") }],
+    [200_000, ...page("5")],
+  ]);
+  assert.deepEqual(steps, ["0 list", "11 watch 5", "11 more", "211 watch 6"]);
+  assert.deepEqual(events.map(({ type }) => type), ["listStarted", "listEnded", "applied"]);
+});

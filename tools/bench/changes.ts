@@ -14,11 +14,13 @@ export class Changes implements Disposable {
   readonly #cluster: Cluster;
   readonly #subscription: Disposable;
   readonly #bareWidth?: number;
+  readonly #sendsAllWrites?: boolean;
 
   /** With `bareWidth` it writes the workloads too, that many at a time: the floor that no controller can beat. */
-  constructor(cluster: Cluster, { bareWidth }: { bareWidth?: number } = {}) {
+  constructor(cluster: Cluster, { bareWidth, sendsAllWrites }: { bareWidth?: number; sendsAllWrites?: boolean } = {}) {
     this.#cluster = cluster;
     this.#bareWidth = bareWidth;
+    this.#sendsAllWrites = sendsAllWrites;
     this.#subscription = cluster.watch.onRoll((workload) => this.ledger.saw(workload));
   }
 
@@ -66,7 +68,31 @@ export class Changes implements Disposable {
     return times;
   }
 
+  /** Sends what reroll sends for a roll: one patch with guards, a record and a variable, and then an Event. */
+  async #rollAsReroll(workload: string): Promise<void> {
+    const [, namespace = "", name = ""] = /namespaces\/([^/]+)\/deployments\/(.+)/.exec(workload) ?? [];
+    const { bareClient } = this.#cluster;
+    const value = [{ name: "BARE_CLIENT", value: crypto.randomUUID() }];
+    await bareClient.write("PATCH", workload, [
+      ...["name", "name", "namespace"].map((field) => ({
+        op: "test",
+        path: `/metadata/${field}`,
+        value: field === "name" ? name : namespace,
+      })),
+      { op: "add", path: "/metadata/annotations/bench~1record", value: crypto.randomUUID().repeat(11) },
+      { op: "add", path: "/spec/template/spec/containers/0/env", value },
+    ]);
+    await bareClient.write("POST", `/api/v1/namespaces/${namespace}/events`, {
+      metadata: { name: `${name}.${crypto.randomUUID()}` },
+      involvedObject: { apiVersion: "apps/v1", kind: "Deployment", namespace, name },
+      type: "Normal",
+      reason: "Reloaded",
+      message: `Rolled Deployment ${namespace}/${name}: Secret ${namespace}/secret-0000 changed (a, b, c, d)`,
+    });
+  }
+
   #roll(workload: string): Promise<void> {
+    if (this.#sendsAllWrites) return this.#rollAsReroll(workload);
     const value = [{ name: "BARE_CLIENT", value: crypto.randomUUID() }];
     return this.#cluster.bareClient.write("PATCH", workload, [{
       op: "add",

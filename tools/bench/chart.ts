@@ -24,7 +24,7 @@ const PANELS: Panel[] = [
     title: "Peak resident memory",
     unit: "MB",
     oneScale: true,
-    rows: (["empty", "tenth", "reference", "tenfold", "large"] as const).map((
+    rows: (["reference", "empty", "tenth", "plain", "tenfold", "large"] as const).map((
       name,
     ) => [SCENARIOS[name], name, "peakMb"]),
   },
@@ -41,7 +41,12 @@ const PANELS: Panel[] = [
   },
 ];
 
-const COLORS: Record<SubjectName, string> = { reroll: "#0072b2", peer: "#e69f00", floor: "#a8adb3" };
+const COLORS: Record<SubjectName, string> = {
+  reroll: "#0072b2",
+  peer: "#e69f00",
+  limitedPeer: "#f3cf80",
+  floor: "#a8adb3",
+};
 const [WIDTH, MARGIN, BARS_LEFT, BARS_WIDTH, BAR_HEIGHT, BAR_STEP] = [800, 20, 260, 440, 14, 17];
 
 export function chart(results: Results): string {
@@ -77,7 +82,7 @@ export function chart(results: Results): string {
     box(0, 0, WIDTH, height, "#ffffff"),
     text(MARGIN, 27, results.quick ? "A quick run: not a result" : "Shorter is better"),
     ...[...shown].flatMap((subject, place) => {
-      const x = BARS_LEFT + 110 * place;
+      const x = BARS_LEFT + 130 * place;
       return [box(x, 15, BAR_HEIGHT, BAR_HEIGHT, COLORS[subject]), text(x + 20, 27, SUBJECTS[subject])];
     }),
     ...parts,

@@ -10,6 +10,7 @@ import { concurrently } from "./concurrently.ts";
 import { objectsOf, type SourceKind, type Space } from "./objects.ts";
 import { RECORD, RollWatch } from "./roll_watch.ts";
 import { sum } from "./statistics.ts";
+import { grantChartRights } from "./rights.ts";
 
 const WRITERS = 16;
 /** etcd keeps old revisions too, so this much data, rewritten, can pass its default quota of 2 GB. */
@@ -24,7 +25,12 @@ export class Cluster implements AsyncDisposable {
   #watch?: RollWatch;
   #watching = new AbortController();
 
-  private constructor(readonly plane: ControlPlane, readonly token: string, readonly auditLog: string) {
+  private constructor(
+    readonly plane: ControlPlane,
+    readonly token: string,
+    readonly chartToken: string,
+    readonly auditLog: string,
+  ) {
     this.client = new Client(plane);
     this.bareClient = new Client(plane, token);
   }
@@ -43,7 +49,7 @@ export class Cluster implements AsyncDisposable {
     const plane = onFailure.use(await startControlPlane({ apiserverFlags }));
     const bytes = sum(spaces.map((space) => (space.configmaps + space.secrets) * space.sourceBytes));
     if (bytes > MUCH_DATA_BYTES) await raiseQuota(plane);
-    const cluster = new Cluster(plane, await grantShippedRights(plane), auditLog);
+    const cluster = new Cluster(plane, await grantShippedRights(plane), await grantChartRights(plane), auditLog);
     onFailure.move();
     return cluster;
   }
@@ -66,7 +72,11 @@ export class Cluster implements AsyncDisposable {
   async seed(spaces: readonly Space[], progress: (created: number) => void): Promise<void> {
     this.#watching.abort();
     const missing = spaces.filter((space) => !includes(this.#spaces, space));
-    for (const { name } of missing) await this.plane.request("POST", "/api/v1/namespaces", { metadata: { name } });
+    await concurrently(
+      missing,
+      WRITERS,
+      ({ name }) => this.client.write("POST", "/api/v1/namespaces", { metadata: { name } }),
+    );
     let created = 0;
     await concurrently(missing.values().flatMap(objectsOf), WRITERS, async ({ path, body }) => {
       await this.client.write("POST", path, body);
@@ -74,7 +84,18 @@ export class Cluster implements AsyncDisposable {
     });
     this.#spaces.push(...missing);
     this.#watching = new AbortController();
-    this.#watch = await RollWatch.start(this.plane, this.client, this.#watching.signal);
+    this.#watch = new RollWatch(this.plane);
+    await this.#watch.resume(this.client, this.#watching.signal);
+  }
+
+  /** Restarts the API server, after which every client has to list again. */
+  async restartServer(): Promise<void> {
+    await this.watch.catchUp();
+    this.#watching.abort();
+    await this.plane.apiserver.kill();
+    await this.plane.apiserver.start();
+    this.#watching = new AbortController();
+    await this.watch.resume(this.client, this.#watching.signal);
   }
 
   /** Makes every workload new to reroll, which would otherwise catch up on the changes made for another subject. */

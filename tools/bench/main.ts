@@ -53,7 +53,7 @@ async function main(options: Options): Promise<number> {
 
 /** Adds each scenario to `results` and saves them, so that a failure loses only its own. Says whether none failed. */
 async function measureAll(program: string, sizes: Sizes, options: Options, results: Results): Promise<boolean> {
-  const subjects = [reroll(program), ...options.peer ? [peer(options.peer)] : []];
+  const subjects = [...options.peer ? [peer(options.peer, false), peer(options.peer, true)] : [], reroll(program)];
   const programs = { reroll: await fingerprint(program), ...options.peer && { peer: await fingerprint(options.peer) } };
   let cluster: Cluster | undefined;
   let complete = true;
@@ -106,8 +106,9 @@ async function measure(
     };
     if (scenario.floor) record("floor", await scenario.floor(cluster));
     for (const subject of subjects) {
-      if (subject.name === "peer" && scenario.peerRunsOnce && round > 1) continue;
-      record(subject.name, await Trial.run(cluster, subject, sizes, scenario.measure));
+      const isPeerDue = (scenario.peers ?? ["peer"]).includes(subject.name) && !(scenario.peerRunsOnce && round > 1);
+      if (subject.name !== "reroll" && !isPeerDue) continue;
+      record(subject.name, await Trial.run(cluster, subject, sizes, scenario));
     }
   }
   return samples;

@@ -1,5 +1,6 @@
 /** The objects that fill a cluster. */
 import { randomBytes } from "node:crypto";
+import { appName, chartDeployment, chartLabels, dataFor, layoutOf, sourceCount } from "./chart_objects.ts";
 
 export type SourceKind = "configmaps" | "secrets";
 
@@ -13,6 +14,14 @@ export interface Space {
   secrets: number;
   sourceBytes: number;
   workloads: number;
+  /** Its objects are those of `chart_objects.ts`, which has their sizes. */
+  fromCharts?: true;
+}
+
+/** A namespace as charts fill it. Without workloads, it has only the ConfigMap with the cluster's CA. */
+export function chartSpace(name: string, workloads: number): Space {
+  const [configmaps, secrets] = [sourceCount("configmaps", workloads), sourceCount("secrets", workloads)];
+  return { name, configmaps, secrets, sourceBytes: 0, workloads, fromCharts: true };
 }
 
 export interface Source {
@@ -26,7 +35,10 @@ const numbered = (prefix: string, index: number) => `${prefix}-${String(index).p
 const sourceName = (kind: SourceKind, index: number) => numbered(kind === "secrets" ? "secret" : "config", index);
 const sourcesPath = ({ space, kind }: Source) => `/api/v1/namespaces/${space.name}/${kind}`;
 
-export const sourcePath = (source: Source) => `${sourcesPath(source)}/${sourceName(source.kind, source.index)}`;
+const chartLayout = ({ space, kind, index }: Source) =>
+  space.fromCharts && layoutOf(space.name, space.workloads, kind, index);
+const nameOf = (source: Source) => chartLayout(source)?.name ?? sourceName(source.kind, source.index);
+export const sourcePath = (source: Source) => `${sourcesPath(source)}/${nameOf(source)}`;
 export const deploymentsPath = (namespace: string) => `/apis/apps/v1/namespaces/${namespace}/deployments`;
 
 /** The Nth source of a series in which the kinds take turns. */
@@ -38,13 +50,16 @@ export function nthSource(space: Space, index: number): Source {
 export function followersOf({ space, kind, index }: Source): string[] {
   const paths = [];
   for (let workload = index; workload < space.workloads; workload += space[kind]) {
-    paths.push(`${deploymentsPath(space.name)}/${numbered("app", workload)}`);
+    paths.push(`${deploymentsPath(space.name)}/${appName(workload)}`);
   }
   return paths;
 }
 
 /** New data of the full size. It is random, so that nothing gains from compressing or sharing it. */
-export function freshData({ space, kind }: Source): Record<string, string> {
+export function freshData(source: Source): Record<string, string> {
+  const { space, kind } = source;
+  const layout = chartLayout(source);
+  if (layout) return dataFor(layout);
   const bytes = space.sourceBytes / KEYS.length;
   // A Secret's base64 stands for its bytes, while a ConfigMap's text is its bytes.
   return Object.fromEntries(
@@ -57,17 +72,23 @@ export function* objectsOf(space: Space): Generator<{ path: string; body: unknow
   for (const kind of ["configmaps", "secrets"] as const) {
     for (let index = 0; index < space[kind]; index++) {
       const source = { space, kind, index };
-      const body = { metadata: { name: sourceName(kind, index) }, data: freshData(source) };
+      const labels = space.fromCharts && index < 2 * space.workloads
+        ? chartLabels(appName(index % space.workloads))
+        : undefined;
+      const body = { metadata: { name: nameOf(source), labels }, data: freshData(source) };
       yield { path: sourcesPath(source), body };
     }
   }
   for (let index = 0; index < space.workloads; index++) {
-    yield { path: deploymentsPath(space.name), body: deployment(space, index) };
+    yield {
+      path: deploymentsPath(space.name),
+      body: space.fromCharts ? chartDeployment(index) : deployment(space, index),
+    };
   }
 }
 
 function deployment(space: Space, index: number): unknown {
-  const name = numbered("app", index);
+  const name = appName(index);
   const labels = { "app.kubernetes.io/name": name };
   const container = {
     name: "app",

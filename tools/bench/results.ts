@@ -4,15 +4,25 @@ import type { Figure } from "./figures.ts";
 /** In the order in which they run, which lets one cluster grow into the next. */
 export const SCENARIOS = {
   empty: "An empty cluster",
-  tenth: "A tenth of the reference cluster",
+  replicated: "One change in many namespaces, under Reloader's chart",
   reference: "The reference cluster",
+  throttled: "The same at a tenth of a core",
+  named: "Many empty namespaces, by name",
+  tenth: "A tenth of the plain cluster",
+  plain: "The plain cluster",
   tenfold: "Ten times the bytes",
   large: "Large Secrets, one rewritten",
   fanout: "One Secret, many followers",
   latency: "One change at a time",
+  swapped: "The same under Reloader's chart",
 } as const;
 
-export const SUBJECTS = { reroll: "reroll", peer: "Reloader", floor: "Bare client" } as const;
+export const SUBJECTS = {
+  reroll: "reroll",
+  peer: "Reloader",
+  limitedPeer: "With GOMEMLIMIT",
+  floor: "Bare client",
+} as const;
 
 export type ScenarioName = keyof typeof SCENARIOS;
 export type SubjectName = keyof typeof SUBJECTS;

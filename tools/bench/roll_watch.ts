@@ -22,20 +22,19 @@ export class RollWatch {
   #version = "";
   #failure?: Error;
 
-  private constructor(plane: ControlPlane) {
+  constructor(plane: ControlPlane) {
     this.#plane = plane;
   }
 
-  static async start(plane: ControlPlane, client: Client, signal: AbortSignal): Promise<RollWatch> {
-    const watch = new RollWatch(plane);
-    const list = await plane.request<{ metadata: { resourceVersion: string }; items: Deployment[] }>(
-      "GET",
-      DEPLOYMENTS,
-    );
-    for (const deployment of list.items) watch.#take(deployment);
-    watch.#version = list.metadata.resourceVersion;
-    watch.#follow(client, signal).catch((cause) => watch.#failure = new Error(`The watch for rolls failed: ${cause}`));
-    return watch;
+  /** Lists, and then watches until the signal aborts. */
+  async resume(client: Client, signal: AbortSignal): Promise<void> {
+    type List = { metadata: { resourceVersion: string }; items: Deployment[] };
+    const list = await eventually(() => this.#plane.request<List>("GET", DEPLOYMENTS));
+    for (const deployment of list.items) this.#take(deployment);
+    this.#version = list.metadata.resourceVersion;
+    this.#follow(client, signal).catch((cause) => {
+      if (!signal.aborted) this.#failure = new Error(`The watch for rolls failed: ${cause}`);
+    });
   }
 
   onRoll(listener: (workload: string) => void): Disposable {

@@ -1,27 +1,41 @@
 /** What is put into each cluster, and what is done to it. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { requestMeter } from "./audit.ts";
 import { Changes } from "./changes.ts";
 import type { Cluster } from "./cluster.ts";
-import { repeatDuring } from "./concurrently.ts";
 import type { Figures } from "./figures.ts";
-import { followersOf, nthSource, type Source, type Space } from "./objects.ts";
-import { cpuMeter, memoryOf, untilQuiet } from "./proc.ts";
-import type { ScenarioName } from "./results.ts";
+import {
+  atRest,
+  footprint,
+  idle,
+  latency,
+  relist,
+  replicate,
+  rewriting,
+  throttled,
+  times,
+  unfollowed,
+} from "./measurements.ts";
+import { chartSpace, type Source, type Space } from "./objects.ts";
+import { memoryOf, socketsOf, untilQuiet } from "./proc.ts";
+import type { ScenarioName, SubjectName } from "./results.ts";
 import type { Sizes } from "./sizes.ts";
-import { median, percentile, sum } from "./statistics.ts";
+import { measureStatus } from "./status.ts";
+import type { Setup } from "./subject.ts";
 import type { Trial } from "./trial.ts";
 
-export interface Scenario {
+export interface Scenario extends Setup {
   spaces: Space[];
   measure(trial: Trial): Promise<Figures>;
   /** The same writes by a bare client, while no controller runs. */
   floor?(cluster: Cluster): Promise<Figures>;
   /** Where a run of the peer takes long, and no verdict hangs on its spread. */
   peerRunsOnce?: boolean;
+  /** Which of the peers run it. By default, only Reloader without a memory limit. */
+  peers?: readonly SubjectName[];
 }
 
-const EARLY_ROLLS = 3;
+/** The flags that `manifests/` sets. */
+const SHIPPED = ["--debounce=2s", "--compare=consumed", "--live-config=reroll-config"];
 const BARE_WIDTHS = [4, 8, 32];
 
 export function scenarios(sizes: Sizes): Record<ScenarioName, Scenario> {
@@ -34,7 +48,12 @@ export function scenarios(sizes: Sizes): Record<ScenarioName, Scenario> {
   const footprintOf = (spaces: Space[]): Scenario => ({ spaces, measure: (trial) => footprint(trial, spaces, sizes) });
 
   const ordinary = team(0);
-  const reference = teams(sizes.namespaces);
+  const plain = teams(sizes.namespaces);
+  const bare = times(sizes.bareNamespaces, (number) => chartSpace(`bare-${number}`, 0));
+  const reference = [...bare, ...times(sizes.chartNamespaces, (number) => chartSpace(`team-${1000 + number}`, 10))];
+  const [firstTeam, lastTeam] = [reference[bare.length]!, reference.at(-1)!];
+  const empty = { configmaps: 0, secrets: 0, sourceBytes: 0, workloads: 0 };
+  const named = times(sizes.namedNamespaces, (number) => ({ ...empty, name: `named-${number}` }));
   const crowd = sizes.crowdedWorkloads;
   const crowded = { name: "crowded", configmaps: crowd, secrets: crowd, sourceBytes, workloads: crowd };
   const shared = { name: "shared", configmaps: 1, secrets: 1, sourceBytes, workloads: sizes.followers };
@@ -50,11 +69,45 @@ export function scenarios(sizes: Sizes): Record<ScenarioName, Scenario> {
 
   return {
     empty: footprintOf([]),
-    tenth: footprintOf(teams(sizes.namespaces / 10)),
+    replicated: {
+      spaces: bare.slice(0, sizes.replicatedTo),
+      hasChartRights: true,
+      peers: [],
+      measure: (trial) => replicate(trial, bare.slice(0, sizes.replicatedTo)),
+    },
     reference: {
       spaces: reference,
+      args: SHIPPED,
+      peers: ["peer", "limitedPeer"],
+      async measure(trial) {
+        const figures = await footprint(trial, reference, sizes);
+        if (trial.subject.name !== "reroll") return figures;
+        return { ...figures, ...await relist(trial, lastTeam), ...await measureStatus(trial.cluster) };
+      },
+    },
+    throttled: {
+      spaces: reference,
+      args: SHIPPED,
+      keepsRecords: true,
+      peers: [],
+      measure: (trial) => throttled(trial, firstTeam, bare[0]!, sizes),
+    },
+    named: {
+      spaces: named,
+      args: [`--namespaces=${named.map(({ name }) => name)}`],
+      peers: [],
+      async measure(trial) {
+        const syncMs = await trial.synced();
+        // Long enough for each watch to get a bookmark, which comes once a minute.
+        const { idleCpuPercent } = await idle(trial, { ...sizes, idleMs: 2 * sizes.idleMs });
+        return { syncMs, idleCpuPercent, sockets: socketsOf(trial.pid), peakMb: memoryOf(trial.pid).peakMb };
+      },
+    },
+    tenth: footprintOf(teams(sizes.namespaces / 10)),
+    plain: {
+      spaces: plain,
       measure: async (trial) => ({
-        ...await footprint(trial, reference, sizes),
+        ...await footprint(trial, plain, sizes),
         ...await idle(trial, sizes),
         ...await unfollowed(trial, ordinary),
       }),
@@ -75,7 +128,7 @@ export function scenarios(sizes: Sizes): Record<ScenarioName, Scenario> {
       async floor(cluster) {
         let lastRollMs = Infinity;
         for (const bareWidth of BARE_WIDTHS) {
-          using changes = new Changes(cluster, { bareWidth });
+          using changes = new Changes(cluster, { bareWidth, sendsAllWrites: true });
           lastRollMs = Math.min(lastRollMs, await changes.time(sharedSecret));
         }
         return { lastRollMs };
@@ -96,108 +149,13 @@ export function scenarios(sizes: Sizes): Record<ScenarioName, Scenario> {
         return await latency(changes, ordinary, crowded, sizes.samples);
       },
     },
-  };
-}
-
-function times<T>(count: number, make: (index: number) => T): T[] {
-  return Array.from({ length: count }, (_, index) => make(index));
-}
-
-/** Sources with a follower each, spread over the namespace. No follower comes twice, so none is damped. */
-function spread(space: Space, count: number): Source[] {
-  const stride = Math.floor(space.workloads / count);
-  return times(count, (sample) => ({ ...nthSource(space, sample), index: sample * stride }));
-}
-
-async function atRest(trial: Trial): Promise<void> {
-  await trial.adopted();
-  await untilQuiet(trial.pid);
-}
-
-/** A first start, with a few rolls in the namespace that is listed last while the adoption goes on. */
-async function footprint(trial: Trial, spaces: Space[], { settleMs }: Sizes): Promise<Figures> {
-  async function start(): Promise<Figures> {
-    const figures: Figures = { syncMs: await trial.synced() };
-    const last = spaces.at(-1);
-    if (last) {
-      figures.earlyRollMs = Math.max(...await trial.changes.timeEach(spread(last, EARLY_ROLLS)));
-      const { cluster } = trial;
-      if (!trial.hasAdopted) figures.unadopted = cluster.count("workloads") - cluster.watch.recorded.size;
-    }
-    await trial.adopted();
-    return figures;
-  }
-  const figures = await trial.probingLiveness(start());
-  await sleep(settleMs);
-  const { peakMb, residentMb } = memoryOf(trial.pid);
-  return { ...figures, peakMb, settledMb: residentMb };
-}
-
-async function idle(trial: Trial, { idleMs }: Sizes): Promise<Figures> {
-  // Both runtimes tidy their heaps for some seconds after a burst of work.
-  await sleep(idleMs / 2);
-  const [usedMs, start] = [cpuMeter(trial.pid), performance.now()];
-  await sleep(idleMs);
-  return { idleCpuPercent: 100 * usedMs() / (performance.now() - start) };
-}
-
-async function unfollowed(trial: Trial, space: Space): Promise<Figures> {
-  const [usedMs, requests] = [cpuMeter(trial.pid), requestMeter(trial.cluster.auditLog)];
-  for (let sample = 0; sample < trial.samples; sample++) {
-    await trial.changes.rewrite(nthSource(space, space.workloads + sample));
-    // Far enough apart that no two share a wake-up.
-    await sleep(20);
-  }
-  await untilQuiet(trial.pid);
-  const figures = {
-    unfollowedCpuMs: usedMs() / trial.samples,
-    unfollowedRequests: sum(Object.values(requests())) / trial.samples,
-  };
-  // A later change of each kind rolls, so the earlier ones have been seen, and any roll that they caused is counted.
-  await trial.changes.timeEach(spread(space, 2));
-  return figures;
-}
-
-/** The two namespaces take turns, so that neither gains from a warmer process. */
-async function latency(changes: Changes, ordinary: Space, crowded: Space, samples: number): Promise<Figures> {
-  const inCrowd = spread(crowded, samples);
-  const all = await changes.timeEach(spread(ordinary, samples).flatMap((source, turn) => [source, inCrowd[turn]!]));
-  const [plain, crowd] = [all.filter((_, at) => at % 2 === 0), all.filter((_, at) => at % 2 === 1)];
-  return {
-    medianMs: median(plain),
-    p99Ms: percentile(plain, 0.99),
-    crowdedMedianMs: median(crowd),
-    crowdedP99Ms: percentile(crowd, 0.99),
-  };
-}
-
-/** Rewrites `hot` without pause, while sources of `ordinary` change now and then. */
-async function rewriting(trial: Trial, hot: Source, ordinary: Space, { rewriteMs }: Sizes): Promise<Figures> {
-  await atRest(trial);
-  const { changes } = trial;
-  // Its follower must roll, but a subject may fold or damp the rewrites after the first.
-  await changes.time(hot);
-
-  const start = performance.now();
-  const residentMb: number[] = [];
-  let rewrites = 0;
-  const others = spread(ordinary, ordinary.workloads).values().filter(() => performance.now() - start < rewriteMs);
-  const rolling = Promise.all([changes.timeEach(others), sleep(rewriteMs)]);
-  const [rollMs] = await repeatDuring(rolling, async () => {
-    for (const workload of followersOf(hot)) changes.ledger.allow(workload);
-    await changes.rewrite(hot);
-    rewrites++;
-    residentMb.push(memoryOf(trial.pid).residentMb);
-  });
-  const rewritesPerSecond = 1000 * rewrites / (performance.now() - start);
-
-  await untilQuiet(trial.pid);
-  const third = Math.ceil(residentMb.length / 3);
-  return {
-    peakMb: memoryOf(trial.pid).peakMb,
-    memoryDrift: median(residentMb.slice(-third)) / median(residentMb.slice(-2 * third).slice(0, third)),
-    rewritesPerSecond,
-    medianMs: median(rollMs),
-    p99Ms: percentile(rollMs, 0.99),
+    swapped: {
+      spaces: [shared, ordinary, crowded],
+      hasChartRights: true,
+      async measure(trial) {
+        await atRest(trial);
+        return await latency(trial.changes, ordinary, crowded, sizes.peerSamples);
+      },
+    },
   };
 }

@@ -1,6 +1,15 @@
 /** How large and how long each scenario is. */
 export interface Sizes {
-  /** Of the reference cluster. A multiple of ten. */
+  /** Of the reference cluster: the namespaces with ten workloads, and those with nothing but the cluster's CA. */
+  chartNamespaces: number;
+  bareNamespaces: number;
+  /** How many empty namespaces `--namespaces` names. */
+  namedNamespaces: number;
+  /** In how many namespaces one ConfigMap changes at once. */
+  replicatedTo: number;
+  /** The share of one core that reroll gets where it is throttled. Without one, it is not throttled. */
+  throttledCores?: number;
+  /** Of the plain cluster. A multiple of ten. */
   namespaces: number;
   /** In each of them, beside twice as many ConfigMaps and twice as many Secrets. */
   workloads: number;
@@ -19,6 +28,11 @@ export interface Sizes {
 }
 
 export const FULL: Sizes = {
+  chartNamespaces: 500,
+  bareNamespaces: 1500,
+  namedNamespaces: 250,
+  replicatedTo: 1000,
+  throttledCores: 0.1,
   namespaces: 50,
   workloads: 100,
   sourceBytes: 4096,
@@ -35,6 +49,10 @@ export const FULL: Sizes = {
 
 /** Enough to run every step. Its figures mean nothing. */
 export const QUICK: Sizes = {
+  chartNamespaces: 2,
+  bareNamespaces: 3,
+  namedNamespaces: 2,
+  replicatedTo: 3,
   namespaces: 10,
   workloads: 6,
   sourceBytes: 4096,

@@ -3,12 +3,22 @@ import { tempDir } from "../at_exit.ts";
 import { build } from "../build.ts";
 import { Pod } from "../pod.ts";
 import type { Cluster } from "./cluster.ts";
+import type { SubjectName } from "./results.ts";
+import { CHART_NAMESPACE } from "./rights.ts";
 
 /** A controller under measurement. */
 export interface Subject {
-  readonly name: "reroll" | "peer";
+  readonly name: Exclude<SubjectName, "floor">;
   /** Sets the cluster up for it, and returns what starts it, so that only the start is timed. */
-  prepare(cluster: Cluster): Promise<() => Instance>;
+  prepare(cluster: Cluster, setup: Setup): Promise<() => Instance>;
+}
+
+/** How a scenario runs reroll. Reloader always has no flag, and the rights of its chart. */
+export interface Setup {
+  args?: readonly string[];
+  hasChartRights?: boolean;
+  /** reroll finds the records of the last run, as after a restart. */
+  keepsRecords?: boolean;
 }
 
 export interface Instance extends AsyncDisposable {
@@ -41,20 +51,21 @@ export async function programToMeasure(): Promise<string> {
   return given ? resolve(given) : await build(join(tempDir("bundle").path, "reroll.js"));
 }
 
-/** reroll with no flag, which is to say in Reloader's default settings. */
+/** Without a flag, reroll has Reloader's default settings. */
 export function reroll(program: string): Subject {
   // An executable has nothing to prepare as it starts, so a first run fills the bundle's caches.
   const env = { DENO_DIR: tempDir("cache").path };
   let warm = false;
   return {
     name: "reroll",
-    async prepare(cluster) {
+    async prepare(cluster, { args, hasChartRights }) {
       const options = {
         program,
-        env,
+        args,
+        env: { ...env, ...hasChartRights && { RELOADER_NAMESPACE: CHART_NAMESPACE } },
         server: cluster.plane.server,
         caFile: cluster.plane.caFile,
-        token: cluster.token,
+        token: hasChartRights ? cluster.chartToken : cluster.token,
       };
       if (!warm) {
         const pod = new Pod({ ...options, args: ["--version"] });

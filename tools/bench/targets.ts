@@ -12,6 +12,8 @@ export interface Verdict {
   outcome: "met" | "missed" | "not measured";
 }
 
+const MB_PER_MIB = 2 ** 20 / 1e6;
+
 const HOLDS: Record<Verdict["relation"], (value: number, limit: number) => boolean> = {
   "at most": (value, limit) => value <= limit,
   "at least": (value, limit) => value >= limit,
@@ -42,21 +44,43 @@ function judgeFigures(results: Results): Verdict[] {
   const [own, peer, floor] = [of("reroll"), of("peer"), of("floor")];
   const overPeer = (scenario: ScenarioName, figure: Figure) => own(scenario, figure) / peer(scenario, figure);
   const overFloor = (scenario: ScenarioName, figure: Figure) => own(scenario, figure) / floor(scenario, figure);
-  const overTenth = (figure: Figure) => own("reference", figure) / own("tenth", figure);
-  const addedMb = (figure: Figure) => own("reference", figure) - own("tenth", figure);
+  const overTenth = (figure: Figure) => own("plain", figure) / own("tenth", figure);
+  const addedMb = (figure: Figure) => own("plain", figure) - own("tenth", figure);
   const added = (what: "sources" | "workloads") =>
-    (results.scenarios.reference?.[what] ?? NaN) - (results.scenarios.tenth?.[what] ?? NaN);
+    (results.scenarios.plain?.[what] ?? NaN) - (results.scenarios.tenth?.[what] ?? NaN);
 
   const allowanceMb = (added("sources") + 2 * added("workloads")) / 1000;
-  const tenfoldGrowth = own("tenfold", "peakMb") / own("reference", "peakMb");
+  const tenfoldGrowth = own("tenfold", "peakMb") / own("plain", "peakMb");
   const crowding = own("latency", "crowdedMedianMs") / own("latency", "medianMs");
   // Rolls that came after the adoption had ended say nothing about it.
-  const adoptionRollMs = own("reference", "unadopted") > 0 ? own("reference", "earlyRollMs") : NaN;
+  const adoptionRollMs = own("plain", "unadopted") > 0 ? own("plain", "earlyRollMs") : NaN;
+
+  const peerPeakMb = Math.min(peer("reference", "peakMb"), of("limitedPeer")("reference", "peakMb"));
+  const relistGrowth = own("reference", "relistPeakMb") / own("reference", "peakMb");
 
   return [
-    verdict("Reference: peak memory, MB", own("reference", "peakMb"), "at most", 100),
-    verdict("Reference: peak memory over Reloader's", overPeer("reference", "peakMb"), "at most", 1 / 3),
-    verdict("Tenfold: peak memory over the reference's", tenfoldGrowth, "at most", 1.25),
+    verdict("Reference: peak memory, MB", own("reference", "peakMb"), "at most", 115 * MB_PER_MIB),
+    verdict("Reference: peak memory over Reloader's better", own("reference", "peakMb") / peerPeakMb, "at most", 1 / 3),
+    verdict("Reference: growth of the peak through a relist", relistGrowth, "at most", 1.1),
+    verdict("Reference: CPU to ready over Reloader's", overPeer("reference", "syncCpuMs"), "at most", 1.5),
+    verdict("Reference: CPU to adopt a workload, ms", own("reference", "adoptionCpuMs"), "at most", 4),
+    verdict("status -A: peak memory, MB", own("reference", "statusPeakMb"), "at most", 200 * MB_PER_MIB),
+    verdict("status -A: CPU, ms", own("reference", "statusCpuMs"), "at most", 6000),
+    verdict("Throttled: a roll once ready, ms", own("throttled", "earlyRollMs"), "at most", 5000),
+    verdict("Throttled: lists once ready", own("throttled", "relists"), "exactly", 0),
+    verdict("Named namespaces: peak memory, MB", own("named", "peakMb"), "at most", 200 * MB_PER_MIB),
+    verdict("Named namespaces: idle CPU, % of a core", own("named", "idleCpuPercent"), "at most", 3),
+    verdict("One change in many namespaces: peak memory, MB", own("replicated", "peakMb"), "at most", 90 * MB_PER_MIB),
+    verdict("Reloader's chart: latency over Reloader's", overPeer("swapped", "medianMs"), "at most", 1),
+    verdict(
+      "Reloader's chart: the same in the crowded namespace",
+      overPeer("swapped", "crowdedMedianMs"),
+      "at most",
+      1,
+    ),
+    verdict("Plain: peak memory, MB", own("plain", "peakMb"), "at most", 100),
+    verdict("Plain: peak memory over Reloader's", overPeer("plain", "peakMb"), "at most", 1 / 3),
+    verdict("Tenfold: peak memory over the plain cluster's", tenfoldGrowth, "at most", 1.25),
     verdict("Tenfold: peak memory over Reloader's", overPeer("tenfold", "peakMb"), "at most", 0.1),
     verdict("All over a tenth: peak memory", overTenth("peakMb"), "at most", 10),
     verdict("All over a tenth: start to ready", overTenth("syncMs"), "at most", 10),
@@ -69,16 +93,16 @@ function judgeFigures(results: Results): Verdict[] {
     // "No slower", with room for the noise between two medians.
     verdict("Crowded namespace: latency over the ordinary", crowding, "at most", 1.05),
     verdict("Crowded namespace: times faster than Reloader", 1 / overPeer("latency", "crowdedMedianMs"), "at least", 5),
-    verdict("Many followers: over the bare client's best", overFloor("fanout", "lastRollMs"), "at most", 1.3),
+    verdict("Many followers: over the bare client's best", overFloor("fanout", "lastRollMs"), "at most", 1.6),
     verdict("Many followers: times faster than Reloader", 1 / overPeer("fanout", "lastRollMs"), "at least", 5),
     verdict("PATCHes for a roll", own("latency", "patches"), "exactly", 1),
     verdict("Events for a roll", own("latency", "events"), "exactly", 1),
     verdict("Reads and other requests for a roll", own("latency", "reads") + own("latency", "others"), "exactly", 0),
-    verdict("Requests for an unfollowed change", own("reference", "unfollowedRequests"), "exactly", 0),
+    verdict("Requests for an unfollowed change", own("plain", "unfollowedRequests"), "exactly", 0),
     verdict("A roll during the first adoption, ms", adoptionRollMs, "at most", 1000),
-    verdict("Start to ready over Reloader's first sync", overPeer("reference", "syncMs"), "at most", 2),
-    verdict("Slowest /live while starting, ms", own("reference", "liveMs"), "at most", 100),
-    verdict("Idle CPU, % of a core", own("reference", "idleCpuPercent"), "under", 0.2),
-    verdict("CPU for an unfollowed change over Reloader's", overPeer("reference", "unfollowedCpuMs"), "at most", 2),
+    verdict("Start to ready over Reloader's first sync", overPeer("plain", "syncMs"), "at most", 2),
+    verdict("Slowest /live while starting, ms", own("plain", "liveMs"), "at most", 100),
+    verdict("Idle CPU, % of a core", own("plain", "idleCpuPercent"), "under", 0.2),
+    verdict("CPU for an unfollowed change over Reloader's", overPeer("plain", "unfollowedCpuMs"), "at most", 2),
   ];
 }

@@ -5,10 +5,10 @@ import { repeatDuring } from "./concurrently.ts";
 import type { Figures } from "./figures.ts";
 import { untilQuiet } from "./proc.ts";
 import type { Sizes } from "./sizes.ts";
-import { type Instance, probe, type Subject } from "./subject.ts";
+import { type Instance, probe, type Setup, type Subject } from "./subject.ts";
 
 const POLL_MS = 25;
-const START_LIMIT_MS = 300_000;
+const START_LIMIT_MS = 600_000;
 
 /** One life of one subject, which starts on workloads that it has never seen. */
 export class Trial {
@@ -21,11 +21,11 @@ export class Trial {
     readonly cluster: Cluster,
     readonly changes: Changes,
     start: () => Instance,
-    subject: Subject,
+    readonly subject: Subject,
     sizes: Sizes,
   ) {
     this.#instance = start();
-    this.samples = subject.name === "peer" ? sizes.peerSamples : sizes.samples;
+    this.samples = subject.name === "reroll" ? sizes.samples : sizes.peerSamples;
   }
 
   /** Returns the figures of `measure`, and the missed and extra rolls of the subject's whole life. */
@@ -33,10 +33,10 @@ export class Trial {
     cluster: Cluster,
     subject: Subject,
     sizes: Sizes,
-    measure: (trial: Trial) => Promise<Figures>,
+    { measure, ...setup }: Setup & { measure(trial: Trial): Promise<Figures> },
   ): Promise<Figures> {
-    await cluster.removeRecords();
-    const start = await subject.prepare(cluster);
+    if (!setup.keepsRecords) await cluster.removeRecords();
+    const start = await subject.prepare(cluster, setup);
     using changes = new Changes(cluster);
     const trial = new Trial(cluster, changes, start, subject, sizes);
     let figures: Figures;
@@ -90,7 +90,8 @@ export class Trial {
       if (performance.now() - this.#startedAt > START_LIMIT_MS) {
         throw new Error(`The subject did not ${what} within ${START_LIMIT_MS / 1000} s`);
       }
-      await sleep(POLL_MS);
+      // A probe costs the subject CPU, Reloader's most of all, so a long wait makes fewer.
+      await sleep(Math.max(POLL_MS, (performance.now() - this.#startedAt) / 50));
     }
   }
 }

@@ -14,6 +14,7 @@ export class Subject {
   readonly #happenings: Happening[] = [];
   #edits = 0;
   #isUndone = false;
+  #editedAt = 0;
 
   private constructor(private readonly ns: Scenario, readonly app: App, private readonly source: Source) {}
 
@@ -28,6 +29,7 @@ export class Subject {
   async edit(): Promise<void> {
     this.#note("edit", await this.source.set({ key: `value-${++this.#edits}` }));
     this.#isUndone = false;
+    this.#editedAt = Date.now();
   }
 
   async release(quality: "good" | "bad"): Promise<void> {
@@ -67,6 +69,8 @@ export class Subject {
       served: answers.map(({ value }) => value),
       rollout: isBadRelease(workload) ? "bad-release" : isComplete ? "complete" : "progressing",
       isUndone: this.#isUndone,
+      hasPodFromBeforeEdit: (await this.app.pods())
+        .some(({ metadata }) => Date.parse(metadata.creationTimestamp) <= this.#editedAt + 2000),
     };
   }
 

@@ -11,18 +11,20 @@ export interface Observation {
   readonly rollout: "complete" | "bad-release" | "progressing";
   /** Whether the soak has undone a rollout of it since the last edit of its source. */
   readonly isUndone: boolean;
+  /** Whether a pod was created before that edit or within the seconds that reroll cannot tell from it. */
+  readonly hasPodFromBeforeEdit?: boolean;
 }
 
 /** "silent" is a fault at once, and "unsettled" is one if it lasts. */
 export type Verdict = "latest" | "reported" | "silent" | "unsettled";
 
-export function judge({ status, latest, served, rollout, isUndone }: Observation): Verdict {
+export function judge({ status, latest, served, rollout, isUndone, hasPodFromBeforeEdit }: Observation): Verdict {
   const hasOldData = served.some((value) => value !== undefined && value !== latest);
   if (hasOldData && status === "current") return "silent";
   if (rollout === "progressing" || served.length === 0 || served.includes(undefined)) return "unsettled";
   // A report counts only if the soak did something that explains it.
   const isExplained = (status === "failed" && rollout === "bad-release") ||
-    (status === "stale reverted" && isUndone && hasOldData);
+    (status === "stale reverted" && isUndone && (hasOldData || hasPodFromBeforeEdit));
   if (hasOldData) return isExplained ? "reported" : "unsettled";
   return status === "current" || isExplained ? "latest" : "unsettled";
 }
