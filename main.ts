@@ -14,9 +14,13 @@ function stopSignal(): AbortSignal {
   return stop.signal;
 }
 
+async function runCommand(args: readonly string[]): Promise<number> {
+  return (await import("./lib/cli/run.ts")).runCommand("reroll", args);
+}
+
 async function main(args: readonly string[]): Promise<number> {
-  // Reloader ignores positional arguments, and so does reroll unless the first is exactly the name of a command.
-  if (isCommand(args[0])) return (await import("./lib/cli/run.ts")).runCommand("reroll", args);
+  // Reloader ignores positional arguments, and so does reroll in a pod, unless the first is exactly the name of a command.
+  if (isCommand(args[0])) return runCommand(args);
 
   const parsed = parseSettings(args, (name) => Deno.env.get(name));
   switch (parsed.type) {
@@ -30,7 +34,9 @@ async function main(args: readonly string[]): Promise<number> {
       console.error(`reroll: ${parsed.message}\nSee reroll --help.`);
       return 1;
   }
-  const { settings, warnings } = parsed;
+  const { settings, warnings, positionals } = parsed;
+  // At a terminal, an argument that is no flag is a command that was mistyped or came late, never one to ignore.
+  if (positionals.length > 0 && !Deno.env.get("KUBERNETES_SERVICE_HOST")) return runCommand(args);
   const log = createLog({ level: settings.logLevel, format: settings.logFormat });
   for (const problem of warnings) log.warning("Check the settings", { problem });
   try {

@@ -143,7 +143,8 @@ Deno.test("the commands cannot reach the code that writes to workloads", () => {
 });
 
 Deno.test("main.ts reaches the commands, the kubeconfig reader and yaml only through import()", () => {
-  const loadedOnDemand = /^(lib\/cli\/|lib\/kube\/auth\/kubeconfig[^/]*\.ts$|npm:\/?yaml(@|\/|$))/;
+  const loadedOnDemand =
+    /^(lib\/cli\/|lib\/kube\/auth\/kubeconfig[^/]*\.ts$|npm:\/?(yaml|commander|@kubernetes\/client-node@[^/]*\/dist)(@|\/|$))/;
   const chains = [...chainsFrom("main.ts", IMPORTS.filter(({ isDynamic }) => !isDynamic))];
   assertNone(chains.filter(([module]) => loadedOnDemand.test(module)).map(([, chain]) => chain));
 });

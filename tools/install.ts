@@ -15,6 +15,9 @@ async function install(root: string): Promise<void> {
     await run(Deno.execPath(), ["install", ...flags, bundle], { cwd: root });
     console.log(`Installed ${join(bin, name)}`);
   }
+  // kubectl asks a program of this name to complete the plugin's arguments.
+  const completer = '#!/bin/sh\nexec "$(dirname "$0")/kubectl-reroll" __complete "$@"\n';
+  await Deno.writeTextFile(join(bin, "kubectl_complete-reroll"), completer, { mode: 0o755 });
   if (!Deno.env.get("PATH")?.split(delimiter).includes(bin)) console.log(`Add ${bin} to your PATH.`);
 }
 

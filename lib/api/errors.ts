@@ -18,17 +18,20 @@ export class ApiError extends Error {
   readonly failure: Failure;
   readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
+  /** The server sent nothing for too long. */
+  readonly isTimeout: boolean;
 
   /** `message` must not quote the body of a successful reply, because that could be a Secret. */
   constructor(
     failure: Failure,
     message: string,
-    details: { status?: number; retryAfterMs?: number; cause?: unknown } = {},
+    details: { status?: number; retryAfterMs?: number; isTimeout?: boolean; cause?: unknown } = {},
   ) {
     super(message, { cause: details.cause });
     this.failure = failure;
     this.status = details.status;
     this.retryAfterMs = details.retryAfterMs;
+    this.isTimeout = details.isTimeout ?? false;
   }
 }
 

@@ -67,7 +67,7 @@ export interface ObjectMeta {
   annotations?: Record<string, string>;
   ownerReferences?: OwnerReference[];
   finalizers?: string[];
-  managedFields?: { manager?: string; fieldsV1?: unknown }[];
+  managedFields?: { manager?: string; time?: string; fieldsV1?: unknown }[];
 }
 
 /** Any Kubernetes object. Only `metadata` is typed, because only its shape is the same for every kind. */

@@ -39,6 +39,8 @@ export interface ClusterParts {
   readonly report: Report;
   readonly settings: Settings;
   readonly signal: AbortSignal;
+  /** For the commands, whose user may read a namespace's policy although the controller may not. */
+  readonly ignoresPolicyOf?: (namespace: string) => boolean;
 }
 
 /**

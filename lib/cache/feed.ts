@@ -48,8 +48,9 @@ export class Feed {
   /** The sequence number at which the latest list ended. */
   listedSequence = 0;
   #failingSince: number | undefined;
-  /** When the lists began that no lasting watch has followed, and when the last of them ended. */
+  /** When the first list since the last lasting watch began. */
   #listingSince = 0;
+  /** Undefined while a list is under way. */
   #listEndedAt: number | undefined = -Infinity;
   readonly #context: CacheContext;
   readonly #costOfRefusal: string;
@@ -88,7 +89,7 @@ export class Feed {
     if (now - (this.#failingSince ?? Infinity) >= UNREADY_AFTER_MS) return `the watch of ${this.label} is failing`;
     const isListing = this.#listEndedAt === undefined && !this.refused && !this.polled;
     return isListing && now - this.#listingSince >= UNREADY_AFTER_MS
-      ? `${this.label} have been listed for over a minute without reaching a watch: check reroll's CPU limit`
+      ? `${this.label} are still being listed after a minute, without reaching a watch: check reroll's CPU limit`
       : undefined;
   }
 

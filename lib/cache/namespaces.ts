@@ -36,6 +36,8 @@ export interface Namespaces {
   isPolicyKnown(name: string): boolean;
   /** Called when a workload in the namespace has a pending change, so that its policy can be read again first. */
   rereadBeforeRolls(name: string): void;
+  /** The namespaces whose policy reroll has never been allowed to read. "*" stands for all. */
+  unread(): string[];
   run(): Promise<unknown>;
 }
 
@@ -81,6 +83,10 @@ export class WatchedNamespaces implements Namespaces {
 
   rereadBeforeRolls(): void {
     // The watch keeps every policy current, so there is nothing to read again.
+  }
+
+  unread(): string[] {
+    return this.feeds[0].refused && !this.feeds[0].synced ? ["*"] : [];
   }
 
   run(): Promise<void> {
@@ -181,6 +187,10 @@ export class PolledNamespaces implements Namespaces {
     if (!this.#byName.has(name) || this.#awaitingRead.has(name)) return;
     this.#awaitingRead.add(name);
     this.#wakeUps.get(name)?.abort();
+  }
+
+  unread(): string[] {
+    return [...this.#refusals.keys().filter((name) => !this.#byName.has(name))].sort();
   }
 
   run(): Promise<unknown> {

@@ -103,7 +103,7 @@ export class DataSourceCache implements SourceCache {
       case "listEnded":
         return this.#applyList(event.version, before);
       case "applied":
-        return this.#updated(this.#put(this.#read(event.object), "watch", before));
+        return this.#updated(this.#put(this.#read(event.object), "watch", before, event.object.metadata.managedFields));
       case "deleted": {
         const { namespace = "", name, resourceVersion } = event.object.metadata;
         const previous = this.#sources.get(namespace, name);
@@ -147,10 +147,10 @@ export class DataSourceCache implements SourceCache {
     return { by, sequence, at: this.#context.clock.now() };
   }
 
-  #put(next: Source, by: Arrival["by"], before: Version): SourceUpdate {
+  #put(next: Source, by: Arrival["by"], before: Version, managedFields?: Arrival["managedFields"]): SourceUpdate {
     const previous = this.#sources.get(next.namespace, next.name);
     if (previous?.deleted) this.#removeTombstone(previous);
-    const source = applyUpdate(previous, next, this.#arrival(by, next.dataSequence), before);
+    const source = applyUpdate(previous, next, { ...this.#arrival(by, next.dataSequence), managedFields }, before);
     this.#sources.set(source.namespace, source.name, source);
     const what = previous?.uid !== source.uid || previous.deleted
       ? "created"

@@ -1,69 +1,38 @@
-/** Parses the arguments of `explain`, `status` and `doctor`, which follow kubectl's conventions. */
+/** Parses the arguments of a command. */
 
+import { Command as Parser, Option } from "commander";
 import { isNamespaceName } from "../api/names.ts";
-import { nearest, quote } from "../base/text.ts";
+import { parseSelector, type Selector } from "../api/selector.ts";
+import { messageOf, nearest, quote } from "../base/text.ts";
+import type { CredentialsOptions } from "../kube/auth/identity.ts";
 import { parseDuration } from "../options/duration.ts";
 import { type Command, commandList, COMMANDS, isCommand } from "../options/help.ts";
-import { type FlagSpec, tokenize } from "../options/pflag.ts";
 import { boolean } from "../options/scalars.ts";
 import { tryRead } from "../options/value_type.ts";
+import { type Flag, FLAGS, flagsOf, type Format, formatsOf, SYNOPSES } from "./flags.ts";
 import { CommandError } from "./output.ts";
 
-interface Flag extends FlagSpec {
-  readonly help: string;
-  /** The commands that take this flag. Undefined if all of them do. */
-  readonly commands?: readonly Command[];
-}
-
-const FLAGS: readonly Flag[] = [
-  { name: "namespace", short: "n", help: "The namespace to look at." },
-  {
-    name: "all-namespaces",
-    short: "A",
-    isSwitch: true,
-    commands: ["status", "doctor"],
-    help: "Look at every namespace.",
-  },
-  { name: "output", short: "o", help: "The output format: text or json." },
-  { name: "check", isSwitch: true, commands: ["status"], help: "Exit 1 if any workload is stale." },
-  {
-    name: "wait",
-    isSwitch: true,
-    commands: ["status"],
-    help: "Wait until no workload is stale, then exit as --check does.",
-  },
-  { name: "timeout", commands: ["status"], help: "The longest that --wait waits (default 5m)." },
-  { name: "filename", short: "f", commands: ["doctor"], help: "Check this file, or - for standard input. Repeatable." },
-  { name: "controller-namespace", help: "The controller's namespace, if it is not found or there are several." },
-  { name: "context", help: "The kubeconfig context to use." },
-  { name: "kubeconfig", help: "The path of the kubeconfig file." },
-  { name: "help", short: "h", isSwitch: true, help: "Print this text." },
-  { name: "version", isSwitch: true, help: "Print the version." },
-];
-
-const SYNOPSES: Readonly<Record<Command, readonly string[]>> = {
-  explain: ["KIND/NAME [flags]"],
-  status: ["[KIND/NAME...] [flags]"],
-  doctor: ["[flags]", "-f FILE [-- CONTROLLER_FLAGS]"],
-};
-
-const DEFAULT_TIMEOUT = "5m";
+const DEFAULT_TIMEOUT_MS = 300_000;
 
 /** One run of a command, with its flags parsed and validated. */
-export interface Invocation {
+export interface Invocation extends CredentialsOptions {
   readonly command: Command;
   /** The arguments after the command's name that are not its flags, such as `deploy/web`. */
   readonly operands: readonly string[];
   readonly namespace: string | undefined;
   readonly allNamespaces: boolean;
-  readonly json: boolean;
+  readonly selector: Selector | undefined;
+  readonly format: Format;
+  readonly noHeaders: boolean;
+  readonly watch: boolean;
   readonly check: boolean;
-  /** The value of `--timeout`. Undefined without `--wait`. */
+  /** The value of `--timeout`. Undefined unless the command waits. */
   readonly waitMs: number | undefined;
+  readonly sinceMs: number | undefined;
   readonly files: readonly string[];
+  readonly recursive: boolean;
   readonly controllerNamespace: string | undefined;
-  readonly context: string | undefined;
-  readonly kubeconfig: string | undefined;
+  readonly requestTimeoutMs: number | undefined;
 }
 
 export type ParsedArguments =
@@ -71,10 +40,44 @@ export type ParsedArguments =
   | { readonly type: "help"; readonly command: Command | undefined }
   | { readonly type: "version" };
 
+function optionOf({ name, short, value, help }: Flag): Option {
+  const option = new Option(`${short ? `-${short}, ` : ""}--${name}${value ? ` <${value}>` : ""}`, help);
+  return Object.assign(option, { negate: false });
+}
+
+/** Every value of each flag, and the other arguments. */
+function split(args: readonly string[]): { flags: Map<string, string[]>; positionals: string[] } {
+  const flags = new Map<string, string[]>();
+  const parser = new Parser().helpOption(false).exitOverride().configureOutput({ writeErr() {} });
+  for (const flag of FLAGS) {
+    // kubectl also takes `-n=shop`, and `--check=false` for a switch.
+    const store = (value: string | undefined) =>
+      flags.getOrInsert(flag.name, []).push(value?.replace(/^=/, "") ?? "true");
+    parser.addOption(optionOf(flag)).on(`option:${flag.name}`, store);
+    if (!flag.value) parser.option(`--${flag.name}-value <value>`).on(`option:${flag.name}-value`, store);
+  }
+  const withValue = (arg: string) => {
+    const flag = FLAGS.find(({ name, short, value }) =>
+      !value && (arg.startsWith(`--${name}=`) || arg.startsWith(`-${short}=`))
+    );
+    return flag ? `--${flag.name}-value${arg.slice(arg.indexOf("="))}` : arg;
+  };
+  let parsed;
+  try {
+    parsed = parser.parseOptions(args.map(withValue));
+  } catch (error) {
+    throw new CommandError(messageOf(error).replace(/^error: /, ""));
+  }
+  // Only the flag's name is shown, because its value may be a token.
+  const unknown = parsed.unknown[0]?.split("=")[0];
+  if (unknown === undefined) return { flags, positionals: parsed.operands };
+  const guess = nearest(unknown.replace(/^-+/, ""), FLAGS.map(({ name }) => name));
+  throw new CommandError(`unknown flag ${quote(unknown)}${guess ? `; did you mean --${guess}?` : ""}`);
+}
+
 export function parseArguments(args: readonly string[]): ParsedArguments {
-  const tokens = tokenize(args, FLAGS);
-  if ("error" in tokens) throw new CommandError(tokens.error);
-  const text = (name: string) => tokens.flags.get(name)?.at(-1) || undefined;
+  const { flags, positionals: [command, ...operands] } = split(args);
+  const text = (name: string) => flags.get(name)?.at(-1) || undefined;
   const isOn = (name: string) => {
     const read = tryRead(boolean, [text(name) ?? "false"]);
     if ("problem" in read) throw new CommandError(`--${name} ${read.problem}`);
@@ -85,8 +88,12 @@ export function parseArguments(args: readonly string[]): ParsedArguments {
     if (value === undefined || isNamespaceName(value)) return value;
     throw new CommandError(`--${name}=${quote(value)} is not the name of a namespace`);
   };
+  const durationIn = (name: string, value = text(name)) => {
+    const ms = value === undefined ? undefined : parseDuration(value) ?? 0;
+    if (ms === undefined || ms > 0) return ms;
+    throw new CommandError(`--${name} needs a duration such as "90s" or "12h"`);
+  };
 
-  const [command, ...operands] = tokens.positionals;
   if (isOn("version") || command === "version") return { type: "version" };
   if (command === undefined || command === "help") return { type: "help", command: operands.find(isCommand) };
   if (!isCommand(command)) {
@@ -94,42 +101,58 @@ export function parseArguments(args: readonly string[]): ParsedArguments {
     throw new CommandError(`unknown command ${quote(command)}${guess ? `; did you mean ${guess}?` : ""}`);
   }
   if (isOn("help")) return { type: "help", command };
-  const misplaced = FLAGS.find(({ name, commands }) =>
-    tokens.flags.has(name) && commands && !commands.includes(command)
-  );
-  if (misplaced) throw new CommandError(`--${misplaced.name} is a flag of ${misplaced.commands?.join(" and ")} only`);
 
-  const output = text("output") ?? "text";
-  if (output !== "text" && output !== "json") throw new CommandError(`--output=${quote(output)}: write text or json`);
-  if (text("timeout") && !isOn("wait")) throw new CommandError("--timeout needs --wait");
-  const timeoutMs = parseDuration(text("timeout") ?? DEFAULT_TIMEOUT);
-  if (timeoutMs === undefined || timeoutMs <= 0) throw new CommandError('--timeout needs a duration such as "90s"');
+  const misplaced = FLAGS.find((flag) => flags.has(flag.name) && !flagsOf(command).includes(flag));
+  if (misplaced) throw new CommandError(`--${misplaced.name} is a flag of ${misplaced.commands?.join(" and ")} only`);
+  const format = formatsOf(command).find((format) => format === (text("output") ?? "text"));
+  if (!format) {
+    throw new CommandError(`--output=${quote(text("output") ?? "")}: write one of ${formatsOf(command).join(", ")}`);
+  }
+  const waits = command === "wait" || isOn("wait");
+  if (text("timeout") && !waits) throw new CommandError("--timeout needs --wait");
+  if (isOn("watch") && (waits || isOn("check"))) {
+    throw new CommandError("--watch never ends, so it takes no --wait or --check");
+  }
+  if (flags.has("as-group") && !text("as")) throw new CommandError("--as-group needs --as");
+  // As with kubectl, a number is in seconds, and 0 sets no limit of its own.
+  const requestTimeout = text("request-timeout")?.replace(/^\d+$/, "$&s").replace(/^0s$/, "") || undefined;
+
   const invocation: Invocation = {
     command,
     operands,
     namespace: namespaceIn("namespace"),
     allNamespaces: isOn("all-namespaces"),
-    json: output === "json",
+    selector: flags.has("selector") ? parseSelector(text("selector") ?? "") : undefined,
+    format,
+    noHeaders: isOn("no-headers"),
+    watch: isOn("watch"),
     check: isOn("check") || isOn("wait"),
-    waitMs: isOn("wait") ? timeoutMs : undefined,
-    files: tokens.flags.get("filename") ?? [],
+    waitMs: waits ? durationIn("timeout") ?? DEFAULT_TIMEOUT_MS : undefined,
+    sinceMs: durationIn("since"),
+    files: flags.get("filename") ?? [],
+    recursive: isOn("recursive"),
     controllerNamespace: namespaceIn("controller-namespace"),
-    context: text("context"),
+    requestTimeoutMs: requestTimeout === undefined ? undefined : durationIn("request-timeout", requestTimeout),
     kubeconfig: text("kubeconfig"),
+    context: text("context"),
+    cluster: text("cluster"),
+    user: text("user"),
+    server: text("server"),
+    token: text("token"),
+    as: text("as"),
+    asGroup: flags.get("as-group"),
+    certificateAuthority: text("certificate-authority"),
+    insecureSkipTlsVerify: isOn("insecure-skip-tls-verify"),
   };
   return { type: "run", invocation };
 }
 
 export function usage(program: string, command: Command | undefined): string {
-  if (!command) {
-    return `Usage: ${program} COMMAND [flags]\n\n${commandList()}\n\nEach command has its own --help.`;
-  }
-  const flags = FLAGS.filter(({ commands }) => commands?.includes(command) ?? true).map(({ name, short, help }) =>
-    `  ${short ? `-${short},` : "   "} --${name.padEnd(22)}${help}`
+  if (!command) return `Usage: ${program} COMMAND [flags]\n\n${commandList()}\n\nEach command has its own --help.`;
+  const name = `${program} ${command}`;
+  const parser = new Parser(name).helpOption(false).description(COMMANDS[command]).usage(
+    SYNOPSES[command].join(`\n       ${name} `),
   );
-  return [
-    COMMANDS[command],
-    `Usage: ${SYNOPSES[command].map((synopsis) => `${program} ${command} ${synopsis}`).join("\n       ")}`,
-    `Flags:\n${flags.join("\n")}`,
-  ].join("\n\n");
+  for (const flag of flagsOf(command)) parser.addOption(optionOf(flag));
+  return parser.configureHelp({ helpWidth: 110 }).helpInformation().trimEnd();
 }

@@ -5,7 +5,7 @@ import { timestamp } from "../base/clock.ts";
 import { quote, someOf } from "../base/text.ts";
 import { decide, needsPodCheck, staleReason } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
-import { rolloutOf, WHY_PODS_STAY } from "../decide/rollout.ts";
+import { ADVICE_ON_FAILURE, describeFailure, rolloutOf, WHY_PODS_STAY } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
@@ -22,6 +22,7 @@ import { type ControllerEvent, reportedWait } from "./events.ts";
 import { byName, type FollowerReport, type SourceReport, type WorkloadReport, type WorkloadStatus } from "./reports.ts";
 import { whySourcesAreOff } from "./scope.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { UNSEEN_POLICY } from "./installation.ts";
 
 /** Why the controller keeps a workload's record in memory only, for each result of `whyInMemory`. */
 const IN_MEMORY = {
@@ -109,7 +110,7 @@ export class Assessor {
   static async afterPodChecks(snapshot: Snapshot, workloads: readonly Workload[]): Promise<Assessor> {
     const before = new Assessor(snapshot);
     const undelivered = workloads.flatMap(({ uid }) => snapshot.tracker.stateOf(uid) ?? [])
-      .filter((state) => needsPodCheck(state, before.#plan(state, "in the past").wait));
+      .filter((state) => needsPodCheck(state, before.#plan(state, "in the past").wait, before.#now));
     await snapshot.checkPods(undelivered);
     return new Assessor(snapshot);
   }
@@ -134,6 +135,7 @@ export class Assessor {
         ...workload.mistakes,
         ...workloadRefMistakes(workload),
         ...inherited.map((problem) => `on the namespace, ${problem}`),
+        ...this.#snapshot.hasUnseenPolicy(namespace) ? [UNSEEN_POLICY] : [],
       ],
     };
   }
@@ -153,8 +155,10 @@ export class Assessor {
     if (!verdict.follows || !state) return report;
 
     const sources = new Map([[sourceId(ref, namespace), withPendingChange(undefined, this.#now)]]);
-    const { wait } = this.#plan({ ...state, sources }, "as of now");
-    const detail = [this.#whichKeys(workload, ref, verdict), wait?.detail].filter(Boolean).join("; ");
+    // An approval covers only the changes that were pending when it was given.
+    const { wait } = this.#plan({ ...state, workload: { ...workload, approval: undefined }, sources }, "as of now");
+    const endsHalt = this.#entry(workload, ref)?.halt && "it is halted now, and a change would end that halt";
+    const detail = [this.#whichKeys(workload, ref, verdict), endsHalt, wait?.detail].filter(Boolean).join("; ");
     return { ...report, reason: wait?.reason ?? null, detail };
   }
 
@@ -295,8 +299,7 @@ export class Assessor {
     const found = this.#staleStatus(state, events) ?? this.#unknownStatus(state, sources, events);
     if (found) return found;
     if (rollout.state === "failed") {
-      const how = workload.progress.aborted ? "was aborted" : "has failed or timed out";
-      return workloadStatus("failed", null, `the rollout ${how}`);
+      return workloadStatus("failed", null, `the rollout ${describeFailure(state, rollout)}. ${ADVICE_ON_FAILURE}`);
     }
     const { pause } = state.workload;
     if (pause?.pausedByReroll) {
@@ -307,7 +310,13 @@ export class Assessor {
         resumeAt(pause) || undefined,
       );
     }
-    if (rollout.state === "progressing") return workloadStatus("rolling", null, "its pods are being replaced");
+    if (rollout.state === "progressing") {
+      return workloadStatus(
+        "rolling",
+        null,
+        `its pods are being replaced${state.podProblem ? `; ${state.podProblem.text}` : ""}`,
+      );
+    }
     return sources.some(({ state }) => state !== "unfollowed")
       ? workloadStatus("current", null, "")
       : workloadStatus("unfollowed", "no-sources", "its annotations select no source");

@@ -5,18 +5,22 @@ import { timestamp } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
 import { sourceId } from "../source/id.ts";
 import type { SourceKind, SourceRef } from "../source/source.ts";
-import type { Kind } from "../workload/kinds.ts";
+import { enabledKinds, type Kind } from "../workload/kinds.ts";
 import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { type AssessedWorkload, Assessor, toReport, workloadStatus } from "./assessor.ts";
 import { type ControllerEvent, eventsOf } from "./events.ts";
-import { type Coverage, coverageOf, findInstallations, whyExcluded } from "./installation.ts";
+import { type Coverage, coverageOf, findInstallations, UNSEEN_POLICY, whyExcluded } from "./installation.ts";
 import { CommandError, type CommandResult, EXIT, type OutputLine } from "./output.ts";
 import { byName, type FollowerReport, nameOf, styled } from "./reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "./scope.ts";
 import type { Session } from "./session.ts";
 import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
+import { isNamespaceName } from "../api/names.ts";
+import type { KubeObject } from "../api/types.ts";
+import type { Settings } from "../options/settings.ts";
+import { WAVE_EXTRAS } from "../workload/follow_rules.ts";
 
 const MAX_EVENTS = 5;
 
@@ -26,7 +30,7 @@ export async function explain(session: Session, invocation: Invocation): Promise
   const installations = await findInstallations(session, invocation.controllerNamespace);
   const coverage = await coverageOf(session, installations, session.namespace);
   const [target, ...more] = parseTargets(invocation.operands, coverage.installation.settings);
-  if (!target || more.length > 0) {
+  if (!target || target.type === "kind" || more.length > 0) {
     throw new CommandError("explain takes one KIND/NAME, as in deploy/web or cm/settings");
   }
   const answer = target.type === "workload"
@@ -116,12 +120,16 @@ async function explainSource(session: Session, coverage: Coverage, kind: SourceK
   const source = snapshot.tracker.getSource(ref)?.source;
   // Under --wave, workloads in the namespaces that the source allows can follow it too, so read those as well.
   const allowed = [];
-  for (const namespace of settings.wave ? source?.sourceAnnotations.allowedNamespaces.filter(Boolean) ?? [] : []) {
+  const others = settings.wave
+    ? [...source?.sourceAnnotations.allowedNamespaces ?? [], ...await namespacesNaming(session, ref, settings)]
+    : [];
+  for (const namespace of new Set(others.filter(isNamespaceName))) {
     if (namespace !== ref.namespace && !await whyExcluded(session, installation, namespace)) allowed.push(namespace);
   }
   if (allowed.length > 0) snapshot = await take([ref.namespace, ...allowed]);
 
   for (const gap of snapshot.workloadGaps()) session.notes.add(`Workloads may be missing: ${gap}.`);
+  if (snapshot.hasUnseenPolicy(ref.namespace)) session.notes.add(`In ${ref.namespace}, ${UNSEEN_POLICY}.`);
   const unread = snapshot.whyUnread(ref);
   if (unread) {
     session.notes.add(
@@ -136,6 +144,14 @@ async function explainSource(session: Session, coverage: Coverage, kind: SourceK
   const followers = [...snapshot.tracker.cluster.workloads()]
     .flatMap(({ workload }) => assessor.follower(workload, ref) ?? []).sort(byName);
   return sourceAnswer(ref, source || unread ? "" : absence, snapshot.mistakesOf(ref), followers);
+}
+
+/** The namespaces in which a workload names this source in Wave's annotation, whether or not the source admits them. */
+async function namespacesNaming(session: Session, ref: SourceRef, settings: Settings): Promise<string[]> {
+  const read = ({ metadata: { namespace = "", annotations } }: KubeObject) =>
+    annotations?.[WAVE_EXTRAS[ref.kind] ?? ""]?.includes(`${ref.namespace}/${ref.name}`) ? [namespace] : [];
+  const lists = enabledKinds(settings).map(({ resource }) => session.list({ resource, metadataOnly: true }, read));
+  return (await Promise.all(lists)).flatMap((list) => list?.flat() ?? []);
 }
 
 function sourceAnswer(

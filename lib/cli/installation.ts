@@ -2,13 +2,16 @@
 
 import { SOURCE_RESOURCES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
-import { textsAt } from "../base/json.ts";
-import { META_INFO, META_INFO_LABEL, settingsFromMetaInfo } from "../options/published.ts";
+import { listAt, numberAt, parseOrUndefined, textsAt } from "../base/json.ts";
+import { META_INFO, META_INFO_LABEL, settingsFromMetaInfo, UNREAD_NAMESPACES } from "../options/published.ts";
 import type { Settings } from "../options/settings.ts";
 import { DEFAULT_SETTINGS } from "../options/table.ts";
 import { CommandError } from "./output.ts";
 import { whyNamespaceIsExcluded } from "./scope.ts";
 import type { Session } from "./session.ts";
+import { failedWith } from "../api/errors.ts";
+import { isDnsSubdomain } from "../api/names.ts";
+import { KINDS } from "../workload/kinds.ts";
 
 /** A controller that is installed in the cluster, and the settings that it runs with. */
 export interface Installation {
@@ -16,7 +19,18 @@ export interface Installation {
   /** The controller's own namespace. Undefined only in `DEFAULT_INSTALLATION`. */
   readonly namespace: string | undefined;
   readonly settings: Settings;
+  /** The namespaces whose annotations it may not read. "*" stands for all. */
+  readonly unreadNamespaces?: readonly unknown[];
 }
+
+/** Whether the controller ignores the policies on this namespace, because it may not read them. */
+export function cannotReadNamespace({ unreadNamespaces = [] }: Installation, name: string): boolean {
+  return unreadNamespaces.includes("*") || unreadNamespaces.includes(name);
+}
+
+export const UNSEEN_POLICY =
+  "the controller may not read the namespace, so it ignores the reroll.dev/ policies there: " +
+  "grant it get, list and watch on namespaces";
 
 /** What the commands assume when they find no controller. */
 export const DEFAULT_INSTALLATION: Installation = {
@@ -31,7 +45,9 @@ const USUAL_NAMESPACES = ["reroll", "reloader"];
 function installationOf(object: KubeObject | undefined): Installation | undefined {
   const data = Object.fromEntries(textsAt(object, "data"));
   const settings = object?.metadata.name === META_INFO ? settingsFromMetaInfo(data) : undefined;
-  return settings && { product: data.reroll ? "reroll" : "Reloader", namespace: object?.metadata.namespace, settings };
+  const unreadNamespaces = listAt(parseOrUndefined(data[UNREAD_NAMESPACES] ?? ""));
+  return settings &&
+    { product: data.reroll ? "reroll" : "Reloader", namespace: object?.metadata.namespace, settings, unreadNamespaces };
 }
 
 /** The sort key: reroll comes before Reloader, and a controller with `--namespaces` before a cluster-wide one. */
@@ -55,7 +71,29 @@ export async function publishedInstallations(
     ? await lookIn([controllerNamespace])
     : await session.list({ resource, labelSelector: META_INFO_LABEL }, installationOf) ??
       await lookIn([session.namespace, ...USUAL_NAMESPACES]);
-  return found.filter((installation) => installation !== undefined).sort((a, b) => rank(a) - rank(b));
+  const published = found.filter((installation) => installation !== undefined).sort((a, b) => rank(a) - rank(b));
+  return published.length > 1 ? await withoutUninstalled(session, published) : published;
+}
+
+/** An uninstalled controller leaves its meta-info behind. It is left out if another controller is known to run. */
+async function withoutUninstalled(session: Session, published: readonly Installation[]): Promise<Installation[]> {
+  const states = await Promise.all(published.map(async ({ namespace, settings: { ownDeployment: name } }) => {
+    if (!isDnsSubdomain(name)) return "unknown";
+    try {
+      const deployment = await session.api.request({
+        method: "GET",
+        resource: KINDS.Deployment.resource,
+        namespace,
+        name,
+      });
+      if (numberAt(deployment, "spec", "replicas") === 0) return "gone";
+      return numberAt(deployment, "status", "availableReplicas") ? "running" : "unknown";
+    } catch (error) {
+      if (!failedWith(error, "not-found", "forbidden")) throw error;
+      return error.failure === "not-found" ? "gone" : "unknown";
+    }
+  }));
+  return published.filter((_, index) => states[index] !== "gone" || !states.includes("running"));
 }
 
 /**

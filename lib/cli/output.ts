@@ -4,6 +4,7 @@
  */
 
 import { styleText } from "node:util";
+import { stringify } from "yaml";
 import { printable } from "../base/text.ts";
 
 /** The exit codes of the commands. */
@@ -28,7 +29,7 @@ export type Cell = string | { readonly text: string; readonly style: Style };
 /** A plain line of text, or a row of cells. Consecutive rows are aligned as one table. */
 export type OutputLine = string | readonly Cell[];
 
-/** What a command returns. `json` is printed under `-o json`, and `lines` otherwise. */
+/** What a command returns. `json` is printed under `-o json` and `-o yaml`, and `lines` otherwise. */
 export interface CommandResult {
   readonly exit: number;
   readonly json: object;
@@ -75,4 +76,48 @@ export function renderJson(value: object): string {
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Control characters are spelled out, as in a table. */
+export function renderYaml(value: object): string {
+  const quoted = (_key: unknown, item: unknown) => typeof item === "string" ? printable(item) : item;
+  return stringify(value, quoted, { lineWidth: 0, aliasDuplicateObjects: false, version: "1.1" }).trimEnd();
+}
+
+/** One column of a list. */
+export interface Column<Row> {
+  readonly title: string;
+  /** It is shown only under `-o wide`. */
+  readonly isWide?: true;
+  cell(row: Row): Cell;
+}
+
+interface ListOptions {
+  readonly format: string;
+  readonly noHeaders: boolean;
+  readonly allNamespaces: boolean;
+}
+
+/** A list of objects as kubectl prints one. NAMESPACE and NAME come before `columns`. */
+export function listOf<Row extends { kind: string; namespace: string; name: string }>(
+  rows: readonly Row[],
+  columns: readonly Column<Row>[],
+  { format, noHeaders, allNamespaces }: ListOptions,
+): OutputLine[] {
+  const nameOf = ({ kind, name }: Row) => `${kind.toLowerCase()}/${name}`;
+  if (format === "name") {
+    return [...new Map(rows.map((row) => [`${row.namespace} ${nameOf(row)}`, nameOf(row)])).values()];
+  }
+  const shown: Column<Row>[] = [
+    ...allNamespaces ? [{ title: "NAMESPACE", cell: (row: Row) => row.namespace }] : [],
+    { title: "NAME", cell: nameOf },
+    ...columns.filter(({ isWide }) => !isWide || format === "wide"),
+  ];
+  const lines = rows.map((row) => shown.map(({ cell }) => cell(row)));
+  return noHeaders ? lines : [shown.map(({ title }) => title), ...lines];
+}
+
+/** What a list says in place of its table if it has no rows. A script that reads the rows gets nothing. */
+export function emptyList(sentence: string, { format, noHeaders }: ListOptions): OutputLine[] {
+  return format === "name" || noHeaders ? [] : [sentence];
 }

@@ -2,6 +2,7 @@
 
 import type { SourceRef } from "../source/source.ts";
 import type { Cell, Style } from "./output.ts";
+import type { DeliveryEnd, PastDelivery } from "../record/history.ts";
 
 export interface ObjectName {
   readonly kind: string;
@@ -44,6 +45,35 @@ export interface FollowerReport extends ObjectName {
   readonly detail: string;
 }
 
+/** One line of `history`. */
+export interface DeliveryReport extends ObjectName {
+  readonly at: string;
+  readonly by: PastDelivery["by"];
+  readonly end: DeliveryEnd | "reverted" | "not-yet" | "unknown";
+  readonly changes: readonly {
+    readonly source: string;
+    readonly keys: readonly string[];
+    readonly moreKeys: number;
+    readonly manager: string | null;
+  }[];
+  readonly moreChanges: number;
+}
+
+/** One line of `audit`: a workload with containers that started before a source that they use last changed. */
+export interface AuditReport extends ObjectName {
+  /** "likely" if only a restart can deliver the change, and "possible" for a volume, which the kubelet refreshes. */
+  readonly verdict: "likely" | "possible";
+  readonly source: string;
+  readonly via: string;
+  readonly pods: readonly string[];
+  /** When the first of those containers started. */
+  readonly startedAt: string;
+  readonly changedAt: string;
+  readonly manager: string | null;
+  /** That manager owns labels or annotations too, so its last write may have changed only those. */
+  readonly mayBeMetadata: boolean;
+}
+
 /** One line of `doctor`'s report: a problem, a note, or a check that could not be made. */
 export interface Finding {
   readonly level: "problem" | "note" | "unchecked";
@@ -77,6 +107,9 @@ const STYLES: Readonly<Record<string, Style>> = {
   stale: "red",
   failed: "red",
   problem: "red",
+  delivered: "green",
+  likely: "red",
+  possible: "yellow",
   missing: "yellow",
   unknown: "yellow",
   unchecked: "yellow",

@@ -9,6 +9,7 @@ import type { Target } from "../watch/events.ts";
 import { createWatcher } from "../watch/list_watch.ts";
 import type { Invocation } from "./arguments.ts";
 import type { Labels } from "./scope.ts";
+import type { Terminal } from "./terminal.ts";
 
 const ACCESS_REVIEWS = { group: "authorization.k8s.io", version: "v1", plural: "subjectaccessreviews" };
 
@@ -19,27 +20,39 @@ export class Session implements Disposable {
   readonly namespace: string;
   /** What the command had to assume or leave out. Each note is printed once, with the result. */
   readonly notes = new Set<string>();
-  /** A second client that may POST. It is used only for SubjectAccessReviews. */
-  readonly #reviewer: Api;
+  readonly terminal: Terminal;
+  /** A second client that may write. Only `isAllowed` and `annotate` use it. */
+  readonly #writer: Api;
   readonly #clients: readonly KubeClient[];
   readonly #labels = new Map<string, Promise<Labels | undefined>>();
 
-  private constructor(reader: KubeClient, reviewer: KubeClient, namespace: string) {
+  private constructor(reader: KubeClient, writer: KubeClient, namespace: string, terminal: Terminal) {
+    this.terminal = terminal;
     this.api = reader;
-    this.#reviewer = reviewer;
-    this.#clients = [reader, reviewer];
+    this.#writer = writer;
+    this.#clients = [reader, writer];
     this.namespace = namespace;
   }
 
-  static async open(invocation: Invocation): Promise<Session> {
+  static async open(invocation: Invocation, terminal: Terminal): Promise<Session> {
     const credentials = await findCredentials(invocation, systemClock);
     const client = (readOnly: boolean) =>
-      new KubeClient(credentials, { clock: systemClock, userAgent: `kubectl-reroll/${VERSION}`, readOnly });
-    return new Session(client(true), client(false), invocation.namespace ?? (credentials.namespace || "default"));
+      new KubeClient(credentials, {
+        clock: systemClock,
+        userAgent: `kubectl-reroll/${VERSION}`,
+        readOnly,
+        requestTimeoutMs: invocation.requestTimeoutMs,
+      });
+    return new Session(
+      client(true),
+      client(false),
+      invocation.namespace ?? (credentials.namespace || "default"),
+      terminal,
+    );
   }
 
   /** Reads one object. Undefined if it does not exist, or if the user may not read it. */
-  tryGet(address: Address): Promise<KubeObject | undefined> {
+  tryGet(address: Address & { metadataOnly?: boolean }): Promise<KubeObject | undefined> {
     return ignoringFailures(this.api.request({ ...address, method: "GET" }), "not-found", "forbidden");
   }
 
@@ -52,7 +65,12 @@ export class Session implements Disposable {
     let thrown: unknown;
     const watcher = createWatcher(this.api, systemClock, { onEmitError: (error) => thrown ??= error });
     try {
-      await watcher.list(target, (event) => event.type === "listed" && items.push(read(event.object)));
+      await watcher.list(target, (event) => {
+        if (event.type !== "listed") return;
+        if (items.push(read(event.object)) % 100 === 0) {
+          this.terminal.progress(`Reading ${target.resource.plural}: ${items.length}`);
+        }
+      });
     } catch (error) {
       if (failedWith(error, "forbidden")) return undefined;
       if (!failedWith(error, "not-found")) throw error;
@@ -76,10 +94,16 @@ export class Session implements Disposable {
   async isAllowed(spec: object): Promise<boolean | undefined> {
     const request = { method: "POST", resource: ACCESS_REVIEWS, body: { spec } } as const;
     const review = await ignoringFailures(
-      this.#reviewer.request<{ status?: { allowed?: boolean } }>(request),
+      this.#writer.request<{ status?: { allowed?: boolean } }>(request),
       "forbidden",
     );
     return review && review.status?.allowed === true;
+  }
+
+  /** Sets one annotation. With the uid in the patch, it fails on another object that has taken the name. */
+  async annotate(address: Address, uid: string, key: string, value: string): Promise<void> {
+    const body = { metadata: { uid, annotations: { [key]: value } } };
+    await this.#writer.request({ ...address, method: "PATCH", query: { fieldManager: "kubectl-reroll" }, body });
   }
 
   [Symbol.dispose](): void {

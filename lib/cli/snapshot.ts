@@ -5,7 +5,6 @@ import { sleep, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
 import { namedSources } from "../match/follow.ts";
 import type { Occurrence } from "../occurrence.ts";
-import type { Settings } from "../options/settings.ts";
 import type { WorkloadState } from "../record/state.ts";
 import { sourceId } from "../source/id.ts";
 import { SOURCE_KINDS, type SourceRef } from "../source/source.ts";
@@ -15,9 +14,11 @@ import type { Emit, Target, Watcher } from "../watch/events.ts";
 import { createWatcher, healthAfter } from "../watch/list_watch.ts";
 import { enabledKinds } from "../workload/kinds.ts";
 import { findSourceMistakes } from "../workload/mistakes.ts";
-import { type Installation, whyExcluded } from "./installation.ts";
+import { cannotReadNamespace, type Installation, whyExcluded } from "./installation.ts";
 import { CommandError } from "./output.ts";
 import type { Session } from "./session.ts";
+import { matchesSelector, type Selector } from "../api/selector.ts";
+import type { Workload } from "../workload/workload.ts";
 
 const SYNC_POLL_MS = 10;
 const POD_CHECK_GAP_MS = 1000;
@@ -39,6 +40,8 @@ export interface SnapshotOptions {
   readonly namespaces?: readonly string[] | undefined;
   /** Keep the snapshot current with watches after the first lists. */
   readonly live?: boolean;
+  /** The workloads for which `isSelected` is true. By default, all. */
+  readonly selector?: Selector | undefined;
   /** Aborting this signal stops the wait for the first lists, and `Snapshot.take` then throws. */
   readonly signal?: AbortSignal | undefined;
 }
@@ -57,9 +60,16 @@ export class Snapshot implements Disposable {
   /** The error message of each feed that is failing for a reason other than a missing right. */
   readonly #failing = new Map<Target, string>();
   readonly #sourceMistakes = new Map<string, readonly string[]>();
+  readonly #selector: Selector | undefined;
+  readonly #selected = new Set<string>();
+  readonly #session: Session;
+  #objectsRead = 0;
   #failure: string | undefined;
 
-  private constructor(session: Session, settings: Settings, live: boolean) {
+  private constructor(session: Session, installation: Installation, { live, selector }: SnapshotOptions) {
+    const { settings } = installation;
+    this.#session = session;
+    this.#selector = selector;
     const apiWatcher = createWatcher(session.api, systemClock, {
       unwatchableRelistMs: RELIST_MS,
       onEmitError: (error) => this.#failure ??= messageOf(error),
@@ -76,7 +86,8 @@ export class Snapshot implements Disposable {
       }
     };
     const parts = { api: session.api, watcher, clock: systemClock, report, settings, signal: this.#stop.signal };
-    this.tracker = new Tracker(parts, { stateChanged() {}, dropped() {}, unblocked() {} });
+    const ignoresPolicyOf = (namespace: string) => cannotReadNamespace(installation, namespace);
+    this.tracker = new Tracker({ ...parts, ignoresPolicyOf }, { stateChanged() {}, dropped() {}, unblocked() {} });
     this.#api = session.api;
     this.#pods = new PodChecker(this.tracker, () => {
       session.notes.add("You may not list pods and get replicasets, so this answer goes by each workload's status.");
@@ -103,9 +114,13 @@ export class Snapshot implements Disposable {
    * acts on, that namespace is read too.
    */
   static async take(session: Session, installation: Installation, options: SnapshotOptions): Promise<Snapshot> {
-    const { namespaces, live = false, signal } = options;
+    const { namespaces, signal } = options;
     const narrowed = namespaces && { namespaces, namespacesToIgnore: [], namespaceSelector: "" };
-    const snapshot = new Snapshot(session, { ...installation.settings, ...narrowed }, live);
+    const snapshot = new Snapshot(
+      session,
+      { ...installation, settings: { ...installation.settings, ...narrowed } },
+      options,
+    );
     await snapshot.#waitUntilSynced(signal);
     if (!namespaces) return snapshot;
 
@@ -135,6 +150,16 @@ export class Snapshot implements Disposable {
   /** True if workloads may be missing because the user may not list a resource across all namespaces. */
   get forbiddenClusterWide(): boolean {
     return this.#forbidden.values().some((target) => target.namespace === undefined && this.#affectsWorkloads(target));
+  }
+
+  /** Whether the user sees policies on the namespace that the controller cannot. */
+  hasUnseenPolicy(namespace: string): boolean {
+    const { overrides = {} } = this.tracker.cluster.namespaces.get(namespace) ?? {};
+    return Object.keys(overrides).length > 0 && !this.tracker.namespacePolicy(namespace);
+  }
+
+  isSelected({ uid }: Pick<Workload, "uid">): boolean {
+    return !this.#selector || this.#selected.has(uid);
   }
 
   /** The mistakes in a source's own annotations. */
@@ -174,6 +199,12 @@ export class Snapshot implements Disposable {
       if (event.type === "health" && event.health === "forbidden") this.#forbidden.add(target);
       if (event.type === "health" && event.health === "failing") this.#failing.set(target, messageOf(event.error));
       if (event.type === "listed") this.#noteMistakes(target, event.object);
+      if (this.#selector && "object" in event) {
+        const { uid, labels } = event.object.metadata;
+        if (matchesSelector(this.#selector, labels)) this.#selected.add(uid);
+        else this.#selected.delete(uid);
+      }
+      this.#objectsRead++;
       emit(event);
     };
   }
@@ -201,6 +232,7 @@ export class Snapshot implements Disposable {
         this[Symbol.dispose]();
         throw new CommandError(failure ?? "the cluster could not be read within --timeout");
       }
+      this.#session.terminal.progress(`Reading the cluster: ${this.#objectsRead - this.#objectsRead % 100} objects`);
       await sleep(systemClock, SYNC_POLL_MS);
     }
   }

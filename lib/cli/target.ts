@@ -11,9 +11,11 @@ import { CommandError } from "./output.ts";
 /** A workload or source that the user named on the command line. */
 export type NamedTarget =
   | { readonly type: "workload"; readonly kind: Kind; readonly name: string }
+  /** Every workload of this kind. */
+  | { readonly type: "kind"; readonly kind: Kind }
   | { readonly type: "source"; readonly kind: SourceKind; readonly name: string };
 
-const SHORT_NAMES: Readonly<Record<string, string>> = {
+export const SHORT_NAMES: Readonly<Record<string, string>> = {
   deploy: "deployments",
   sts: "statefulsets",
   ds: "daemonsets",
@@ -35,8 +37,8 @@ function spellings({ group, version, plural }: Resource): string[] {
   return [plural, ...singulars, ...shorts].flatMap((word) => [word, `${word}.${group}`, `${word}.${version}.${group}`]);
 }
 
-function targetOf(kindText: string, name: string, settings: Settings): NamedTarget {
-  const candidates: [string[], NamedTarget][] = [
+function candidatesFor(name: string, settings: Settings): [string[], NamedTarget][] {
+  return [
     ...SOURCE_KINDS.map((
       kind,
     ): [string[], NamedTarget] => [spellings(SOURCE_RESOURCES[kind]), { type: "source", kind, name }]),
@@ -44,16 +46,31 @@ function targetOf(kindText: string, name: string, settings: Settings): NamedTarg
       kind,
     ): [string[], NamedTarget] => [spellings(kind.resource), { type: "workload", kind, name }]),
   ];
-  const found = candidates.find(([words]) => words.includes(kindText.toLowerCase()));
-  if (found) return found[1];
-  const guess = nearest(kindText, candidates.flatMap(([words]) => words));
+}
+
+/** Undefined if `kindText` names no kind of workload or source that the controller knows. */
+export function findTarget(kindText: string, name: string, settings: Settings): NamedTarget | undefined {
+  return candidatesFor(name, settings).find(([words]) => words.includes(kindText.toLowerCase()))?.[1];
+}
+
+function targetOf(kindText: string, name: string, settings: Settings): NamedTarget {
+  const found = findTarget(kindText, name, settings);
+  if (found) return found;
+  const guess = nearest(kindText, candidatesFor(name, settings).flatMap(([words]) => words));
   const advice = guess ? `did you mean ${guess}?` : "a custom kind needs the controller's --workload-kind";
   throw new CommandError(`${quote(kindText)} is not a kind of workload or source that the controller knows; ${advice}`);
 }
 
-/** Accepts both of kubectl's forms: `KIND/NAME...` and `KIND NAME...`. */
+/** Accepts kubectl's forms: `KIND/NAME...`, `KIND NAME...`, and `KIND,KIND` for whole kinds of workload. */
 export function parseTargets(operands: readonly string[], settings: Settings): NamedTarget[] {
   const [first = "", ...rest] = operands;
+  if (operands.length === 1 && !first.includes("/")) {
+    return first.split(",").map((word) => {
+      const target = findTarget(word, "", settings);
+      if (target?.type === "workload") return { type: "kind", kind: target.kind };
+      throw new CommandError(`${quote(first)} is not KIND/NAME, as in deploy/web, or a kind of workload`);
+    });
+  }
   const written = rest.length > 0 && !first.includes("/") ? rest.map((name) => `${first}/${name}`) : operands;
   return written.map((text) => {
     const [kind, name, ...more] = text.split("/");

@@ -9,8 +9,10 @@ import { changesOf } from "../record/sources.ts";
 import { pendingChanges, type WorkloadState } from "../record/state.ts";
 import { ALLOW_NAMESPACES_ANNOTATION, MAX_ALLOWED_NAMESPACES, type SourceAnnotations } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
-import { referenceOf } from "../workload/workload.ts";
+import { APPROVE_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
+import { isApproved } from "../record/approval.ts";
+import { describeCauses } from "../source/wording.ts";
 
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
@@ -48,7 +50,19 @@ export class Announcer {
       return !announced.includes(key);
     };
     for (const [reason, message] of warningsOf(state, conditions, this.#tracker)) {
-      if (begins(message)) this.#report({ type: "warning", object, reason, message });
+      // The pod's reason changes while a rollout stays failed, and that is no new failure.
+      if (begins(reason === "RolloutFailed" ? `${reason} ${state.sent?.at}` : message)) {
+        this.#report({ type: "warning", object, reason, message });
+      }
+    }
+    if (pendingChanges(state).length > 0 && isApproved(state) && begins(`approved ${state.workload.approval}`)) {
+      const causes = describeCauses(changesOf(state, this.#tracker).map(({ cause }) => cause));
+      this.#report({
+        type: "note",
+        object,
+        reason: "Approved",
+        message: `${APPROVE_ANNOTATION} lets this change through: ${causes}`,
+      });
     }
     const { wait } = conditions;
     if (!wait || UNREPORTED_WAITS.includes(wait.reason)) {

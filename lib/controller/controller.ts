@@ -26,7 +26,7 @@ import { referenceOf } from "../workload/workload.ts";
 import { Announcer } from "./announcer.ts";
 import { evictNext } from "./delivery/evict.ts";
 import { finishReplacing } from "./delivery/job.ts";
-import { countsRollouts, MAX_READ_AGE_MS, nextReadInMs } from "./polling.ts";
+import { countsRollouts, MAX_READ_AGE_MS, MIN_POLL_INTERVAL_MS, nextReadInMs } from "./polling.ts";
 import { type Lane, Queue } from "./queue.ts";
 import type { Role } from "./role.ts";
 import { checkPods } from "./steps/check_pods.ts";
@@ -38,6 +38,7 @@ import { reportAlteredRecord } from "./warnings.ts";
 import { WorkState } from "./work_state.ts";
 import { read } from "./steps/read.ts";
 import { sleep } from "../base/clock.ts";
+import { noteFailure } from "../record/sent.ts";
 
 /** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
 const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<StepResult> }>> = {
@@ -164,6 +165,10 @@ export class Controller implements Role {
     return this.#tracker.cluster.problems();
   }
 
+  unreadNamespaces(): string[] {
+    return this.#tracker.cluster.namespaces.unread();
+  }
+
   gauges(): Gauges {
     const tracker = this.#tracker;
     const now = tracker.now();
@@ -230,6 +235,7 @@ export class Controller implements Role {
     const rollout: RolloutStatus = now < sentAt + UNCONFIRMED_SLOT_MS && !state.workload.kind.batch
       ? { state: "progressing", timesOutAt: sentAt + UNCONFIRMED_SLOT_MS, takesSlot: true }
       : rolloutOf(state, this.#tracker.settings, now);
+    if (rollout.state === "failed" && this.#tracker.leading) noteFailure(state);
     if (this.#slots.update(state, rollout)) this.#reevaluate(this.#blocked);
     return rollout;
   }
@@ -319,8 +325,14 @@ export class Controller implements Role {
     const ageMs = tracker.pollAgeMs(workload);
     const readInMs = ageMs === undefined ? Infinity : nextReadInMs(state, { wait, rollout }, ageMs, now);
     if (readInMs <= 0) void tracker.cacheOf(workload)?.refresh(workload.namespace);
-    const timesOutAt = rollout.state === "progressing" ? rollout.timesOutAt : Infinity;
-    const delayMs = Math.min((wakeAt ?? Infinity) - now, timesOutAt - now, readInMs > 0 ? readInMs : Infinity);
+    const timesOutAt = rollout.state === "progressing"
+      ? rollout.timesOutAt
+      : rollout.state === "failed" && rollout.keepsSlotUntil || Infinity;
+    const delayMs = Math.min(
+      (wakeAt ?? Infinity) - now,
+      timesOutAt - now,
+      readInMs > 0 ? readInMs : MIN_POLL_INTERVAL_MS,
+    );
     work.cancelTimer?.();
     work.cancelTimer = delayMs === Infinity
       ? undefined

@@ -11,7 +11,7 @@ import { pendingChanges, type WorkloadState } from "../record/state.ts";
 /** If a polled workload was last read longer ago than this, the controller reads it again before rolling it. */
 export const MAX_READ_AGE_MS = 5000;
 
-const MIN_INTERVAL_MS = 2000;
+export const MIN_POLL_INTERVAL_MS = 2000;
 const MAX_INTERVAL_MS = 60_000;
 const UNDO_LIKELY_MS = 15 * 60_000;
 
@@ -21,7 +21,8 @@ export function countsRollouts({ maxRollouts, maxRolloutsPerNamespace, haltOnFai
 }
 
 /** The longer a wait or a rollout has lasted, the less often the controller polls the workload. */
-const pollIntervalMs = (lastedMs: number): number => Math.min(Math.max(lastedMs / 4, MIN_INTERVAL_MS), MAX_INTERVAL_MS);
+const pollIntervalMs = (lastedMs: number): number =>
+  Math.min(Math.max(lastedMs / 4, MIN_POLL_INTERVAL_MS), MAX_INTERVAL_MS);
 
 /**
  * How long until the controller should read the workload again. `ageMs` is the time since the last read. Zero or less
@@ -45,7 +46,7 @@ export function nextReadInMs(
   }
   // Read once more just before the timeout, so that a rollout that has finished is not reported as failed.
   if (rollout.state === "progressing") {
-    delays.push(Math.max(rollout.timesOutAt - MAX_READ_AGE_MS - now, MIN_INTERVAL_MS - ageMs));
+    delays.push(Math.max(rollout.timesOutAt - MAX_READ_AGE_MS - now, MIN_POLL_INTERVAL_MS - ageMs));
   }
   return Math.min(...delays);
 }

@@ -20,5 +20,7 @@ export interface Role {
   configure(settings: Settings): void;
   /** The reasons why the readiness probe should fail. Empty when the role is ready. */
   problems(): string[];
+  /** The namespaces whose policy the role has never been allowed to read. "*" stands for all. */
+  unreadNamespaces(): string[];
   gauges(): Gauges;
 }

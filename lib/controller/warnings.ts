@@ -3,7 +3,7 @@
 import type { ObjectReference } from "../api/types.ts";
 import { quote } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
-import { type RolloutStatus, WHY_PODS_STAY } from "../decide/rollout.ts";
+import { ADVICE_ON_FAILURE, describeFailure, type RolloutStatus, WHY_PODS_STAY } from "../decide/rollout.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
 import { hasSentMarker } from "../record/sent.ts";
@@ -92,11 +92,7 @@ function* rolloutWarnings(state: WorkloadState, rollout: RolloutStatus): Generat
     const whose = state.eviction || hasSentMarker(state)
       ? "The rollout that reroll started"
       : "Another writer's rollout, which carries a change of a source,";
-    const how = state.workload.progress.aborted ? "was aborted" : "has failed or timed out";
-    yield [
-      "RolloutFailed",
-      `${whose} ${how}. Check the new pods and their Events. If the new data is at fault, mend the source.`,
-    ];
+    yield ["RolloutFailed", `${whose} ${describeFailure(state, rollout)}. ${ADVICE_ON_FAILURE}`];
   }
   // The other warnings wait for a check of the pods, which may show that none is old.
   if (rollout.state === "reverted" && state.mayHaveOldPods) {

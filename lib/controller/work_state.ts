@@ -6,6 +6,7 @@ import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
 import { pendingChanges, type WorkloadState } from "../record/state.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { StepResult } from "./steps/step.ts";
+import { awaitsPodCheck, podProblemsCheckedFrom } from "../record/pods.ts";
 
 /** After a write fails its guards, how long the controller waits for the watch to bring the newer workload. */
 const WAIT_FOR_WATCH_MS = 2000;
@@ -94,6 +95,8 @@ export class WorkState {
 }
 
 function podCheckSubject(state: WorkloadState): string {
+  // A large rollout changes the status all the time. Until it has finished, the pods are listed with backoff alone.
+  if (podProblemsCheckedFrom(state) !== undefined && !awaitsPodCheck(state)) return `rollout ${state.sent?.at}`;
   return [state.workload.version, ...pendingChanges(state).map(([, { last }]) => last.sequence)].join();
 }
 

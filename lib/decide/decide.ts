@@ -1,6 +1,6 @@
 /** Chooses the next action for one workload. `decide` is pure: the controller carries out the plan that it returns. */
 
-import { awaitsPodCheck } from "../record/pods.ts";
+import { awaitsPodCheck, podProblemsCheckedFrom } from "../record/pods.ts";
 import {
   needsOnlyRoutineSave,
   pendingChanges,
@@ -12,6 +12,7 @@ import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
 import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
 import type { RolloutStatus } from "./rollout.ts";
+import { isApproved } from "../record/approval.ts";
 
 /** If a debounce ends within this time, the record is not saved first: the roll will write it anyway. */
 const BRIEF_WAIT_MS = 10_000;
@@ -20,6 +21,9 @@ const UNVERIFIED: Wait = {
   reason: "unverified",
   detail: "the record names a version of a source that reroll's watch has not received yet",
 };
+
+/** The waits that `reroll approve` ends. */
+export const APPROVABLE_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window"];
 
 function isDeferred({ deferred, now }: DecisionInput, action: Action): boolean {
   return (deferred[action]?.until ?? 0) > now;
@@ -30,9 +34,11 @@ function whyRollWaits(input: DecisionInput): Wait | "go" | undefined {
   const { state, deferred } = input;
   if (state.sources.values().some((entry) => entry.ahead)) return UNVERIFIED;
   const changes = pendingChanges(state);
-  if (changes.length === 0) return state.eviction && hold(input);
+  const approved = isApproved(state);
+  if (changes.length === 0) return state.eviction && !approved ? hold(input) : undefined;
   for (const gate of GATES) {
     const wait = gate(input, changes);
+    if (wait && approved && APPROVABLE_WAITS.includes(wait.reason)) continue;
     if (wait) return wait.reason === "notify" ? unread(input, changes) ?? wait : wait;
   }
   return unread(input, changes) ?? (isDeferred(input, "roll") ? deferred.roll : undefined) ?? "go";
@@ -49,10 +55,11 @@ function isWorthSaving({ state, policy, now }: DecisionInput, wait: Wait | undef
 /** The waits that can last long enough for someone else to replace the pods meanwhile. */
 const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window", "max-rollouts"];
 
-/** Whether the pods could show that a change has been delivered. A Job or a CronJob needs a new run instead. */
-export function needsPodCheck(state: WorkloadState, wait: Wait | undefined): boolean {
+/** Whether the pods could show that a change has been delivered, or has failed. A Job or a CronJob needs a new run instead. */
+export function needsPodCheck(state: WorkloadState, wait: Wait | undefined, now: number): boolean {
   if (state.workload.kind.batch || state.eviction && !state.immutable) return false;
-  return awaitsPodCheck(state) || (wait !== undefined && LASTING_WAITS.includes(wait.reason));
+  return awaitsPodCheck(state) || (podProblemsCheckedFrom(state) ?? Infinity) <= now ||
+    (wait !== undefined && LASTING_WAITS.includes(wait.reason));
 }
 
 /** The actions that write nothing, and so also run under `--dry-run`. */
@@ -76,16 +83,22 @@ export function decide(input: DecisionInput): Plan {
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
     // Checking comes before saving, as it often makes that save needless.
-    ["check-pods", needsPodCheck(state, wait)],
+    ["check-pods", needsPodCheck(state, wait, now)],
     // Saving comes before evicting, so that a restarted reroll goes on with the same set of pods.
     ["save", needsSave && saveAt === undefined],
-    ["evict", state.eviction !== undefined && !policy.hold],
+    ["evict", state.eviction !== undefined && (!policy.hold || isApproved(state))],
   ];
   const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || READ_ONLY.includes(action)))
     .map((
       [action],
     ) => action);
-  const times = [wait?.until, resumesAt, saveAt, ...candidates.map((action) => deferred[action]?.until)]
+  const times = [
+    wait?.until,
+    resumesAt,
+    saveAt,
+    podProblemsCheckedFrom(state),
+    ...candidates.map((action) => deferred[action]?.until),
+  ]
     .filter((at): at is number => at !== undefined && at > now);
   return {
     action: candidates.find((action) => !isDeferred(input, action)) ?? "nothing",

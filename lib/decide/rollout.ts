@@ -9,11 +9,14 @@ import type { WorkloadState } from "../record/state.ts";
 export type RolloutStatus =
   /** Old pods are being replaced. Only a rollout that reroll started takes a slot, and only until it is complete. */
   | { readonly state: "progressing"; readonly timesOutAt: number; readonly takesSlot: boolean }
-  | { readonly state: "failed" }
+  /** A rollout that failed because of its pods keeps its slot until it would have timed out. */
+  | { readonly state: "failed"; readonly how: Failure; readonly keepsSlotUntil?: number | undefined }
   /** Pods have old data, and nothing is replacing them. */
   | { readonly state: "stale-pods"; readonly why: keyof typeof WHY_PODS_STAY }
   | { readonly state: "reverted" }
   | { readonly state: "none" };
+
+type Failure = "has failed" | "has timed out" | "was aborted";
 
 export const NO_ROLLOUT: RolloutStatus = { state: "none" };
 
@@ -35,7 +38,9 @@ export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: numb
   if (terminating || progress.replicas === 0) return NO_ROLLOUT;
   if (eviction && roll) {
     const timesOutAt = roll.at + limits.rolloutTimeoutMs;
-    return now < timesOutAt ? { state: "progressing", timesOutAt, takesSlot: true } : { state: "failed" };
+    return now < timesOutAt
+      ? { state: "progressing", timesOutAt, takesSlot: true }
+      : { state: "failed", how: "has timed out" };
   }
   if (reverted) return { state: "reverted" };
   if (sent) return statusOfSent(state, sent, limits, now);
@@ -46,16 +51,29 @@ function statusOfSent(state: WorkloadState, sent: Sent, limits: RolloutLimits, n
   const { workload: { progress, pause }, finished, mayHaveOldPods } = state;
   const stopped = whyStopped(state);
   if (stopped && !sent.replaced) return { state: "stale-pods", why: stopped };
-  if (progress.failed && !finished && isStatusCurrent(state)) return { state: "failed" };
+  if (progress.failed && !finished && isStatusCurrent(state)) {
+    return { state: "failed", how: progress.aborted ? "was aborted" : "has failed" };
+  }
 
   const timesOutAt = sent.at + limits.rolloutTimeoutMs;
   const progressing = (timesOutAt: number): RolloutStatus => (
     { state: "progressing", timesOutAt, takesSlot: hasSentMarker(state) && !finished && timesOutAt < Infinity }
   );
+  if (state.podProblem?.isFatal && !finished) {
+    const keepsSlotUntil = hasSentMarker(state) && now < timesOutAt ? timesOutAt : undefined;
+    return { state: "failed", how: "has failed", keepsSlotUntil };
+  }
   if (now < timesOutAt) return progressing(timesOutAt);
   // Paused time does not count, so a pause is never a failure. It can be of any length, so it gives up the slot.
   if (progress.atPauseStep) return { state: "stale-pods", why: "pause-step" };
   if (pause?.pausedByReroll) return progressing(Infinity);
-  if (!finished) return { state: "failed" };
+  if (!finished) return { state: "failed", how: "has timed out" };
   return mayHaveOldPods ? { state: "stale-pods", why: "not-replaced" } : progressing(Infinity);
 }
+
+/** Completes the sentence "The rollout …", with the pod's reason if that is known. */
+export function describeFailure({ podProblem }: WorkloadState, { how }: { readonly how: Failure }): string {
+  return podProblem ? `${how}: ${podProblem.text}` : how;
+}
+
+export const ADVICE_ON_FAILURE = "Check the new pods and their logs. If the new data is at fault, mend the source.";

@@ -43,7 +43,8 @@ export class Slots {
    * Notes the state of a workload's rollout. Returns true if rolls that lack a slot or are halted need a new decision.
    */
   update(state: WorkloadState, rollout: RolloutStatus): boolean {
-    const isProgressing = rollout.state === "progressing" && rollout.takesSlot;
+    const isProgressing = (rollout.state === "progressing" && rollout.takesSlot) ||
+      (rollout.state === "failed" && rollout.keepsSlotUntil !== undefined);
     const moved = setMember(this.#progressing, state, isProgressing);
     if (moved) this.#inProgress += isProgressing ? 1 : -1;
     const failureChanged = setMember(this.#failed, state, rollout.state === "failed");

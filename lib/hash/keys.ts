@@ -10,7 +10,7 @@ import { deflateRawSync, inflateRawSync } from "node:zlib";
  */
 export type PackedKeys = string;
 
-/** Shorter keys are not worth the time that it takes to compress them. */
+/** A shorter `PackedKeys` is not worth the time that it takes to compress it. */
 const COMPRESS_FROM_LENGTH = 1024;
 
 export function packKeys(values: readonly (readonly [key: string, ...value: string[]])[]): PackedKeys {

@@ -32,6 +32,8 @@ export interface KubeClientOptions {
   readonly userAgent: string;
   /** If true, every request but a GET fails as "forbidden" without being sent. */
   readonly readOnly?: boolean;
+  /** Replaces the timeout of every request but a watch. */
+  readonly requestTimeoutMs?: number | undefined;
   /** Called after each HTTP request, retries included. */
   readonly onRequest?: (report: FinishedRequest) => void;
 }
@@ -50,7 +52,7 @@ export class KubeClient implements StreamingApi {
   readonly #credentials: Credentials;
   readonly #options: KubeClientOptions;
   readonly #host: string;
-  readonly #connections: Connections;
+  readonly #connections = new Connections();
   readonly #inFlight = new Set<Call>();
   readonly #serverClock = new ServerClock();
   #closed = false;
@@ -59,7 +61,6 @@ export class KubeClient implements StreamingApi {
     this.#credentials = credentials;
     this.#options = options;
     this.#host = new URL(credentials.server).host;
-    this.#connections = new Connections(credentials.proxy);
   }
 
   /** `timeoutMs` covers the whole call, retries included. */
@@ -115,7 +116,8 @@ export class KubeClient implements StreamingApi {
   }
 
   #begin(request: ApiRequest): Call {
-    const { method, timeoutMs = DEFAULT_TIMEOUT_MS, signal } = request;
+    const { method, signal, isWatch } = request;
+    const timeoutMs = (isWatch ? undefined : this.#options.requestTimeoutMs) ?? request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     let wire: WireRequest;
     try {
       wire = toWire(request);
@@ -126,7 +128,7 @@ export class KubeClient implements StreamingApi {
     if (this.#closed) throw new ApiError("aborted", `${action}: the client is closed`);
     if (this.#options.readOnly && method !== "GET") throw new ApiError("forbidden", `${action}: this run is read-only`);
     const deadline = new Deadline(this.#options.clock, timeoutMs, signal);
-    const call = { method, wire, action, deadline, sharesConnection: Boolean(request.isWatch && request.namespace) };
+    const call = { method, wire, action, deadline, sharesConnection: Boolean(isWatch && request.namespace) };
     this.#inFlight.add(call);
     return call;
   }
@@ -169,12 +171,13 @@ export class KubeClient implements StreamingApi {
     const startedAt = clock.monotonic();
     let code = "<error>";
     try {
-      const response = await fetch(this.#credentials.server + wire.path + wire.search, {
-        method,
-        headers: { ...wire.headers, ...identity.headers, "user-agent": userAgent },
+      const url = this.#credentials.server + wire.path + wire.search;
+      const headers = { ...wire.headers, ...identity.headers, "user-agent": userAgent };
+      const init = { method, headers, body: wire.body, signal: deadline.signal };
+      const response = identity.send ? await deadline.race(identity.send(url, init)) : await fetch(url, {
+        ...init,
         body: wire.body === undefined ? undefined : sendOnce(wire.body),
         redirect: "manual",
-        signal: deadline.signal,
         client: sharesConnection ? this.#connections.forWatch(identity, deadline) : this.#connections.for(identity),
       });
       code = String(response.status);
@@ -200,7 +203,7 @@ export class KubeClient implements StreamingApi {
     const reason = deadline.expired
       ? `no reply from ${this.#host} for ${deadline.timeoutMs / 1000} s`
       : reasonOf(cause);
-    return new ApiError("network", `${action}: ${reason}`, { cause });
+    return new ApiError("network", `${action}: ${reason}`, { cause, isTimeout: deadline.expired });
   }
 }
 
@@ -254,5 +257,7 @@ function reasonOf(error: unknown): string {
 
 /** Whether the client or the server rejected the other's certificate. If so, the server never read the request. */
 function isCertificateFailure(error: unknown): boolean {
-  return /invalid peer certificate|fatal alert: (\w*Certificate|UnknownCA)/.test(reasonOf(error));
+  return /invalid peer certificate|unable to verify|self.signed|fatal alert: (\w*Certificate|UnknownCA)/.test(
+    reasonOf(error),
+  );
 }

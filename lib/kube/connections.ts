@@ -19,15 +19,10 @@ interface SharedConnection {
  * connections, because there can be thousands of them.
  */
 export class Connections {
-  readonly #proxy: Deno.Proxy | undefined;
   #identity: Identity | undefined;
   #pool: Deno.HttpClient | undefined;
   readonly #shared: SharedConnection[] = [];
   readonly #connectionOf = new Map<Deadline, SharedConnection>();
-
-  constructor(proxy: Deno.Proxy | undefined) {
-    this.#proxy = proxy;
-  }
 
   /** The HTTP client for this identity. It is reused until the CA, the client certificate or its key changes. */
   for(identity: Identity): Deno.HttpClient {
@@ -71,7 +66,6 @@ export class Connections {
     return Deno.createHttpClient({
       caCerts: ca ? [ca] : [],
       ...cert && key ? { cert, key } : {},
-      proxy: this.#proxy,
       // An HTTP/2 connection counts as idle from its last new request, even while watches are open on it.
       poolIdleTimeout: http2 ? false : IDLE_TIMEOUT_MS,
       http2,

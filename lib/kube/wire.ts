@@ -49,7 +49,7 @@ function contentTypeOf({ method, body }: ApiRequest): string {
 export function toWire(request: ApiRequest): WireRequest {
   const query = new URLSearchParams();
   for (const [key, value] of Object.entries(request.query ?? {})) if (value !== undefined) query.set(key, value);
-  if (request.method !== "GET") query.set("fieldManager", FIELD_MANAGER);
+  if (request.method !== "GET" && !query.has("fieldManager")) query.set("fieldManager", FIELD_MANAGER);
 
   // Compression is off because newer API servers send a watch as many gzip members, and `fetch` reads only the first.
   const headers: Record<string, string> = { accept: acceptOf(request), "accept-encoding": "identity" };

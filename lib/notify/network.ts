@@ -1,7 +1,7 @@
 /** The proxy and TLS settings for alerts and webhooks. They do not apply to requests to the API server. */
 
 import { X509Certificate } from "node:crypto";
-import { bypassesProxy, endpointOf, listsExactly } from "./host_list.ts";
+import { bypassesProxy, endpointOf, listsExactly } from "../base/host_list.ts";
 import { SendError } from "./message.ts";
 
 /** The network keys of the live configuration, not yet validated. A missing key counts as empty. */

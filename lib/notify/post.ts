@@ -8,7 +8,7 @@ import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
-import { endpointOf, familyOf } from "./host_list.ts";
+import { endpointOf, familyOf } from "../base/host_list.ts";
 import { type Payload, SendError } from "./message.ts";
 import type { Hop, Route } from "./network.ts";
 import { type Login, socksConnect } from "./socks.ts";
@@ -63,14 +63,13 @@ class Connection {
 
   async open(hop: Hop, proxy?: Hop): Promise<Socket> {
     if (hop.url.protocol !== "https:") return await this.#dial(hop, proxy);
-    // A `ca` given to `node:tls` replaces the runtime's root certificates, and the pod may not read those to merge
-    // them. So try `caCerts` first, and then the runtime's roots on a new connection.
-    if (this.caCerts) {
-      try {
-        return await this.#secure(await this.#dial(hop, proxy), hop, this.caCerts);
-      } catch (error) {
-        if (!(error instanceof UntrustedError)) throw error;
-      }
+    // In a pod, Deno's own roots are only those of `DENO_CERT`, and no call returns them. So they get a second attempt.
+    const { getCACertificates } = await import("node:tls");
+    const roots = [this.caCerts, ...getCACertificates("bundled"), ...getCACertificates("system")].join("\n");
+    try {
+      return await this.#secure(await this.#dial(hop, proxy), hop, roots);
+    } catch (error) {
+      if (!(error instanceof UntrustedError)) throw error;
     }
     return await this.#secure(await this.#dial(hop, proxy), hop, undefined);
   }

@@ -3,7 +3,7 @@
 import { Buffer, isUtf8 } from "node:buffer";
 import { addAbortListener } from "node:events";
 import type { Socket } from "node:net";
-import type { Endpoint } from "./host_list.ts";
+import type { Endpoint } from "../base/host_list.ts";
 import { SendError } from "./message.ts";
 
 /** The credentials in a URL, percent-decoded. */

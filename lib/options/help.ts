@@ -7,7 +7,12 @@ const INDENT = "      ";
 export const COMMANDS = {
   explain: "Say why a workload did or did not roll, or who follows a ConfigMap or Secret.",
   status: "List the workloads that follow a source, and whether each is current.",
-  doctor: "Check the installation and all annotations, or with -f rendered manifests.",
+  wait: "Wait until a change is delivered and the pods are ready.",
+  approve: "Let the change that is pending now past a hold, a window or a halt.",
+  history: "List the last deliveries: when, for which change, and how each ended.",
+  audit: "Find pods that started before a source last changed. Needs no controller.",
+  doctor: "Check the installation and all annotations, or with -f the files of a repository.",
+  completion: "Print the script that completes commands in bash, zsh or fish.",
 } as const;
 
 export type Command = keyof typeof COMMANDS;
@@ -17,7 +22,7 @@ export function isCommand(word: string | undefined): word is Command {
 }
 
 export function commandList(): string {
-  return ["Commands:", ...Object.entries(COMMANDS).map(([name, summary]) => `  ${name.padEnd(9)}${summary}`)].join(
+  return ["Commands:", ...Object.entries(COMMANDS).map(([name, summary]) => `  ${name.padEnd(12)}${summary}`)].join(
     "\n",
   );
 }

@@ -10,7 +10,7 @@ const OVERRIDABLE = new Map(
   SETTINGS.filter((setting) => setting.annotation).map((setting) => [setting.flag!, setting]),
 );
 /** Annotations with the same prefix that are not settings. Other modules read them. */
-const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces"];
+const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces", "approve"];
 const KNOWN_NAMES = [...OVERRIDABLE.keys(), ...READ_ELSEWHERE];
 
 /** Each reported key becomes an Event, and one object can have thousands of annotations. */
@@ -70,4 +70,8 @@ function unknownKeyProblem(name: string): string {
   if (SETTINGS.some((setting) => setting.flag === name)) return `${key} is ignored: only the flag --${name} sets that`;
   const guess = nearest(name, KNOWN_NAMES);
   return `${key} is not an annotation of reroll${guess ? `; did you mean ${ANNOTATION_PREFIX}${guess}?` : ""}`;
+}
+
+export function isPolicyKey(key: string): boolean {
+  return key.startsWith(ANNOTATION_PREFIX) && OVERRIDABLE.has(key.slice(ANNOTATION_PREFIX.length));
 }

@@ -9,7 +9,7 @@ import { DEFAULT_SETTINGS, type Setting, SETTINGS, type Values, variablesOf, wit
 import { mayHoldCredentials, refuse, tryRead, type ValueType } from "./value_type.ts";
 
 export type ParseResult =
-  | { type: "run"; settings: Settings; warnings: string[] }
+  | { type: "run"; settings: Settings; warnings: string[]; positionals: readonly string[] }
   | { type: "help" }
   | { type: "version" }
   | { type: "error"; message: string };
@@ -75,7 +75,12 @@ export function parseSettings(args: readonly string[], env: Environment): ParseR
   const settings = withValues(DEFAULT_SETTINGS, values);
   const message = findConflict(settings);
   if (message) return { type: "error", message };
-  return { type: "run", settings, warnings: [...warnings, ...noEffectWarnings(settings, values)] };
+  return {
+    type: "run",
+    settings,
+    warnings: [...warnings, ...noEffectWarnings(settings, values)],
+    positionals: commandLine.positionals,
+  };
 }
 
 /** Yields the inputs that are set for a setting, highest precedence first. An empty variable counts as unset. */

@@ -28,7 +28,10 @@ function isSecret({ type }: Setting, value: unknown): boolean {
   return type.secret ? value !== "" : mayHoldCredentials(type.write(value));
 }
 
-export function metaInfoData(settings: Settings): Record<string, string> {
+/** The key that names the namespaces whose annotations the controller may not read. It is left out if there are none. */
+export const UNREAD_NAMESPACES = "unreadNamespaces";
+
+export function metaInfoData(settings: Settings, unreadNamespaces: readonly string[] = []): Record<string, string> {
   const reroll: JsonObject = {};
   const reloaderOptions: JsonObject = { rolloutStrategyAnnotation: ROLLOUT_STRATEGY_ANNOTATION };
   const config: JsonObject = {
@@ -61,6 +64,7 @@ export function metaInfoData(settings: Settings): Record<string, string> {
     reloaderOptions,
     config,
     reroll,
+    ...unreadNamespaces.length > 0 && { [UNREAD_NAMESPACES]: unreadNamespaces },
   };
   return Object.fromEntries(Object.entries(documents).map(([key, document]) => [key, JSON.stringify(document)]));
 }

@@ -7,7 +7,7 @@ import { annotate, type Operation, toJsonPatch, withPathPrefix } from "../api/js
 import type { ApiRequest } from "../api/types.ts";
 import { timestamp } from "../base/clock.ts";
 import type { AnnotationNames } from "../options/settings.ts";
-import { addressOf, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
+import { addressOf, APPROVE_ANNOTATION, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
 import type { Marking } from "./markers.ts";
 
 /** Annotations to set on the workload. An undefined value removes the annotation. */
@@ -36,11 +36,17 @@ function guarded(workload: Workload, annotations: AnnotationUpdates, operations:
  */
 export function guardsHold(cached: Workload, live: Workload): boolean {
   return cached.uid === live.uid && cached.generation === live.generation && cached.stored === live.stored &&
-    cached.hasAnnotations === live.hasAnnotations;
+    cached.hasAnnotations === live.hasAnnotations && cached.approval === live.approval;
 }
 
 function recordUpdate(workload: Workload, record: string | undefined): AnnotationUpdates {
   return record === workload.stored ? [] : [[RECORD_ANNOTATION, record]];
+}
+
+/** A roll uses up its approval. The test keeps it from removing a newer one. */
+function removeApproval({ approval }: Workload): Operation[] {
+  const path = ["metadata", "annotations", APPROVE_ANNOTATION];
+  return approval === undefined ? [] : [{ op: "test", path, value: approval }, { op: "remove", path }];
 }
 
 export function saveRequest(workload: Workload, record: string | undefined): ApiRequest {
@@ -64,7 +70,7 @@ export function rollRequest(
     annotations.push([names.pausedAtAnnotation, timestamp(now)]);
     operations.push({ op: "add", path: ["spec", "paused"], value: true });
   }
-  return guarded(workload, annotations, operations);
+  return guarded(workload, annotations, [...operations, ...removeApproval(workload)]);
 }
 
 /**
@@ -80,7 +86,7 @@ export function nextRestartAt({ argo }: Workload, now: number): string {
 
 export function restartRequest(workload: Workload, restartAt: string, record: string | undefined): ApiRequest {
   const restart: Operation = { op: "add", path: ["spec", "restartAt"], value: restartAt };
-  return guarded(workload, recordUpdate(workload, record), [restart]);
+  return guarded(workload, recordUpdate(workload, record), [restart, ...removeApproval(workload)]);
 }
 
 /**

@@ -8,6 +8,8 @@ import { publishMetaInfo } from "../report/meta_info.ts";
 
 const FIRST_RETRY_MS = 5000;
 const LONGEST_RETRY_MS = 3_600_000;
+/** How long it can take until a right on namespaces that was granted shows in the meta-info. */
+const LONGEST_CHECK_GAP_MS = 30_000;
 
 interface Parts {
   readonly api: Api;
@@ -20,12 +22,15 @@ export class MetaInfoKeeper {
   #current = new AbortController();
   #writing: Promise<void> = Promise.resolve();
 
-  constructor(parts: Parts) {
+  readonly #unreadNamespaces: () => string[];
+
+  constructor(parts: Parts, unreadNamespaces: () => string[]) {
+    this.#unreadNamespaces = unreadNamespaces;
     this.#parts = parts;
   }
 
   /**
-   * Retries until the write succeeds, or until `publish` or `stop` is called. Writes run one at a time, so older
+   * Keeps the meta-info up to date until `publish` or `stop` is called. Writes run one at a time, so older
    * settings never overwrite newer ones.
    */
   publish(settings: Settings): void {
@@ -34,8 +39,13 @@ export class MetaInfoKeeper {
     const { api, clock, log } = this.#parts;
     const { signal } = this.#current = new AbortController();
     this.#writing = this.#writing.then(async () => {
-      for (let attempt = 1; !signal.aborted && !await publishMetaInfo(api, settings, log); attempt++) {
-        await sleep(clock, exponentialBackoffMs(FIRST_RETRY_MS, LONGEST_RETRY_MS, attempt), signal);
+      let published: string | undefined;
+      for (let failures = 0, checks = 1; !signal.aborted; checks++) {
+        const unread = this.#unreadNamespaces();
+        if (unread.join() === published || await publishMetaInfo(api, settings, log, unread)) {
+          [published, failures] = [unread.join(), 0];
+          await sleep(clock, exponentialBackoffMs(250, LONGEST_CHECK_GAP_MS, checks), signal);
+        } else await sleep(clock, exponentialBackoffMs(FIRST_RETRY_MS, LONGEST_RETRY_MS, ++failures), signal);
       }
     });
   }

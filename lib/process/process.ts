@@ -56,7 +56,7 @@ export class Process implements ElectionCallbacks {
     const watcher = confirmingRefusals(parts.watcher, parts);
     this.#parts = { ...parts, watcher };
     this.#settings = flags;
-    this.#metaInfo = new MetaInfoKeeper(parts);
+    this.#metaInfo = new MetaInfoKeeper(parts, () => this.role.unreadNamespaces());
     this.#notifier = new Notifier({ settings: () => this.#settings, clock, log, metrics, userAgent });
     const silent = flags.dryRun || flags.webhookUrl !== "";
     const alert = silent ? undefined : (occurrence: Occurrence) => this.#notifier.alert(occurrence);

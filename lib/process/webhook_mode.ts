@@ -96,6 +96,10 @@ export class WebhookMode implements Role {
     return this.#cluster.problems();
   }
 
+  unreadNamespaces(): string[] {
+    return this.#cluster.namespaces.unread();
+  }
+
   gauges(): Gauges {
     const unused = {
       queueDepth: 0,

@@ -8,6 +8,7 @@ import { newest, type Version } from "../api/resource_version.ts";
 import { dig, isObject, listAt, numberAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { digestOf } from "../hash/digest.ts";
 import type { SourceId } from "../source/id.ts";
+import { type DeliveryHistory, readHistory } from "./history.ts";
 
 export const FORMAT_VERSION = 1;
 
@@ -133,6 +134,7 @@ export interface WorkloadRecord {
   readonly eviction?: Eviction | undefined;
   /** A digest of the pending changes that `mode: notify` last reported. */
   readonly notice?: string | undefined;
+  readonly history?: DeliveryHistory;
 }
 
 /** The result of decoding the annotation. */
@@ -183,6 +185,7 @@ export function encodeRecord(record: WorkloadRecord, uid: string): string {
     reverted: reverted || undefined,
     eviction: eviction && { newestAt: eviction.newestAt, newest: eviction.newest, pods: eviction.pods },
     notice,
+    history: record.history,
   });
 }
 
@@ -309,6 +312,7 @@ export function decodeRecord(text: string | undefined, uid: string): DecodedReco
       reverted: optional(json.reverted, flag),
       eviction: optional(json.eviction, readEviction),
       notice: optional(json.notice, token),
+      ...json.history !== undefined && { history: readHistory(json.history) },
     };
     return { state: "readable", record };
   } catch (error) {

@@ -8,6 +8,8 @@ import { markUnfinished } from "./revisions.ts";
 import { endSent } from "./sent.ts";
 import type { ClusterView, WorkloadState } from "./state.ts";
 
+const SAME_DELIVERY_MS = 2000;
+
 /** Merges a changed annotation into the state. It takes only what is newer than this replica's memory. */
 export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void {
   const { workload, sources } = state;
@@ -44,7 +46,10 @@ export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void
     });
   }
   mergeSent(state, reading.record, updated, view);
-  const { roll, immutable, eviction, notice } = reading.record;
+  const { roll, immutable, eviction, notice, history } = reading.record;
+  const [storedAt = 0, knownAt = 0] = [history?.at(-1)?.at, state.history?.at(-1)?.at];
+  // A standby notes the same deliveries at slightly other times, so the leader's count unless they are much older.
+  if (storedAt > (view.leading ? knownAt : knownAt - SAME_DELIVERY_MS)) state.history = history ?? state.history;
   if (view.leading || (roll?.at ?? 0) < (state.roll?.at ?? 0)) return;
   Object.assign(state, { roll: notInFuture(roll, view), immutable, eviction, notice });
 }

@@ -12,6 +12,7 @@ import { isRestoredTemplate, markUnfinished, revisionsWithPods } from "./revisio
 import { endSent, followRollout, noteOtherRollout, sentOfEarlierRelease, withChanges } from "./sent.ts";
 import { changesOf, clearPending, staleEntriesOf, syncSources } from "./sources.ts";
 import { type ClusterView, type ExternalChange, recordText, type WorkloadState } from "./state.ts";
+import { withDelivery } from "./history.ts";
 
 /**
  * The state of a workload that this process sees for the first time. A source without an entry in the record counts as
@@ -36,6 +37,7 @@ export function initState(
     reverted: record?.reverted ?? false,
     eviction: record?.eviction,
     notice: record?.notice,
+    history: record?.history,
     annotation: reading.state,
     readSequence,
     templateGeneration: workload.generation,
@@ -45,6 +47,7 @@ export function initState(
     earlierEntries: undefined,
     listedPods: undefined,
     mayHaveOldPods: false,
+    podProblem: undefined,
   };
   state.sent ??= sentOfEarlierRelease(state);
   syncSources(state, baseline, view, true);
@@ -125,6 +128,7 @@ function sendByOtherRollout(
   const entries = staleEntriesOf(carried);
   state.sent = { ...withChanges(state.sent, entries), at: view.now(), oldRevisions };
   state.immutable = withReplacedImmutables(state, entries);
+  state.history = withDelivery(state.history, carried, { at: view.now(), by: "rollout" });
   clearPending(state, carried, view);
 }
 

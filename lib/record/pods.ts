@@ -5,7 +5,7 @@
 
 import { sourceRef } from "../source/id.ts";
 import type { Cause } from "../source/source.ts";
-import type { Pod, PodList } from "../workload/pod.ts";
+import { type Pod, type PodList, worstProblem } from "../workload/pod.ts";
 import { fingerprint } from "../workload/template.ts";
 import type { Sent } from "./format.ts";
 import { checkImmutables } from "./immutable.ts";
@@ -13,6 +13,7 @@ import { areAllPodsUpdated, isStatusCurrent } from "./revisions.ts";
 import { endSent, hasSentMarker, whyStopped } from "./sent.ts";
 import { changesOf, clearPending, syncSource } from "./sources.ts";
 import { type ClusterView, pendingChanges, type WorkloadState } from "./state.ts";
+import { withDelivery } from "./history.ts";
 
 /** Changes that reached every pod without a roll by reroll. */
 export interface DeliveredChanges {
@@ -42,6 +43,16 @@ export function awaitsPodCheck(state: WorkloadState): boolean {
   return !sent.replaced && (reverted || workload.progress.atPauseStep || areAllPodsUpdated(state));
 }
 
+/** Most rollouts finish without a look at their pods. One that takes longer than this may have pods that crash. */
+const FIRST_LOOK_AFTER_MS = 5000;
+
+/** From when on the pods are worth listing to see whether the new ones start. Undefined unless a rollout is under way. */
+export function podProblemsCheckedFrom(state: WorkloadState): number | undefined {
+  const { sent, finished, reverted } = state;
+  const isUnderWay = sent && !finished && !reverted && isStatusCurrent(state) && !whyStopped(state);
+  return isUnderWay ? sent.at + FIRST_LOOK_AFTER_MS : undefined;
+}
+
 /** A text that changes whenever a list of pods that is in flight could lead `applyPodList` to a wrong result. */
 export function podCheckInputs(state: WorkloadState): string {
   const { sent, immutable, workload: { template, progress } } = state;
@@ -57,6 +68,9 @@ export function applyPodList(state: WorkloadState, list: PodList | undefined, vi
   const pods = running?.length ? running : undefined;
   if (list) state.listedPods ??= new Set(list.owned.map(({ uid }) => uid));
   state.mayHaveOldPods = false;
+  state.podProblem = state.sent && !state.finished
+    ? worstProblem(podsOfRollout(state, state.sent, pods ?? []))
+    : undefined;
   checkImmutables(state, list);
   const delivered = [...checkSent(state, pods, view), ...pods ? checkPending(state, pods, view) : []];
   if (!state.sent && pendingChanges(state).length === 0) state.listedPods = undefined;
@@ -65,6 +79,14 @@ export function applyPodList(state: WorkloadState, list: PodList | undefined, vi
 
 function mayPredate({ listedPods }: WorkloadState, pod: Pod, second: number): boolean {
   return pod.createdAt <= second && (listedPods?.has(pod.uid) ?? true);
+}
+
+/** The pods that the rollout of the present pod template has made. Those of an earlier, failed roll do not count. */
+function podsOfRollout(state: WorkloadState, sent: Sent, pods: readonly Pod[]): Pod[] {
+  const markers = state.workload.template.markers.map(({ hash }) => hash);
+  return pods.filter((pod) =>
+    !pod.terminating && !lacksSentChanges(state, sent, pod) && markers.every((hash) => pod.markers.includes(hash))
+  );
 }
 
 function lacksSentChanges(state: WorkloadState, { changedAt, marker, replaced }: Sent, pod: Pod): boolean {
@@ -106,7 +128,7 @@ function checkSent(state: WorkloadState, pods: readonly Pod[] | undefined, view:
 }
 
 function returnToPending(state: WorkloadState, sent: Sent, view: ClusterView): void {
-  endSent(state);
+  endSent(state, "taken-back");
   for (const id of sent.sources) {
     const [entry, ref] = [state.sources.get(id), sourceRef(id, state.workload.namespace)];
     if (!entry || !ref) continue;
@@ -121,6 +143,9 @@ function checkPending(state: WorkloadState, pods: readonly Pod[], view: ClusterV
     !pods.some((pod) => mayPredate(state, pod, seen.second))
   );
   if (delivered.length === 0) return [];
+  if (!state.sent) {
+    state.history = withDelivery(state.history, delivered, { at: view.now(), by: "pods", end: "delivered" });
+  }
   clearPending(state, delivered, view);
   return [{ by: "pods", causes: delivered.map(({ cause }) => cause) }];
 }

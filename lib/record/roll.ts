@@ -7,6 +7,7 @@ import { markUnfinished } from "./revisions.ts";
 import { hasSentMarker, sentByRoll, whyStopped } from "./sent.ts";
 import { type Change, clearPending, staleEntriesOf } from "./sources.ts";
 import { type ClusterView, pendingChanges, recordText, type WorkloadState } from "./state.ts";
+import { type DeliveryHistory, withDelivery, withEnd } from "./history.ts";
 
 /** A change that comes within this time of the last roll continues the streak that flap damping counts. */
 const STREAK_GAP_MS = 10_000;
@@ -19,6 +20,7 @@ export interface Roll {
   readonly sent: Sent | undefined;
   readonly immutable: ReplacedImmutable | undefined;
   readonly eviction?: Eviction | undefined;
+  readonly history: DeliveryHistory;
 }
 
 /**
@@ -48,16 +50,18 @@ export function planRoll(
     last: { at, sources, streak: streakSoFar(state, view.settings) + 1 },
     sent: marker === undefined ? undefined : sentByRoll(state, entries, marker, at),
     immutable: withReplacedImmutables(state, entries),
+    history: withDelivery(state.history, changes, { at, by: "reroll" }),
   };
 }
 
-const fieldsAfter = ({ last, sent, immutable, eviction }: Roll) => ({
+const fieldsAfter = ({ last, sent, immutable, eviction, history }: Roll) => ({
   roll: last,
   sent,
   immutable,
   eviction,
   reverted: false,
   notice: undefined,
+  history: sent || eviction ? history : withEnd(history, "delivered"),
 });
 
 /** The record as it will be after the roll. It is sent in the same write as the roll. */
@@ -75,5 +79,7 @@ export function commitRoll(state: WorkloadState, roll: Roll, view: ClusterView):
 
 /** Ends this eviction. If a later roll has begun another one meanwhile, that one goes on. */
 export function finishEviction(state: WorkloadState, eviction: Eviction): void {
-  if (state.eviction === eviction) state.eviction = undefined;
+  if (state.eviction !== eviction) return;
+  state.eviction = undefined;
+  state.history = withEnd(state.history, "delivered");
 }

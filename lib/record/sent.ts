@@ -9,6 +9,7 @@ import type { SourceEntry } from "./entry.ts";
 import { MAX_STORED_SOURCES, type Sent } from "./format.ts";
 import { applyStatus, areAllPodsUpdated, isNewRevision, isStatusCurrent, revisionsWithPods } from "./revisions.ts";
 import type { WorkloadState } from "./state.ts";
+import { type DeliveryEnd, withEnd } from "./history.ts";
 
 /** How much of a marker the record keeps: enough to recognise it, and the whole of an Argo Rollout's `restartAt`. */
 const MARKER_TAIL_LENGTH = 20;
@@ -59,7 +60,9 @@ export function sentOfEarlierRelease(state: WorkloadState): Sent | undefined {
 }
 
 /** Ends `sent`, because its changes are delivered or pending again. */
-export function endSent(state: WorkloadState): void {
+export function endSent(state: WorkloadState, end: DeliveryEnd = "delivered"): void {
+  state.history = withEnd(state.history, end);
+  state.podProblem = undefined;
   state.sent = undefined;
   state.reverted = false;
   if (state.roll?.written) state.roll = { ...state.roll, written: undefined };
@@ -99,7 +102,7 @@ export function followRollout(state: WorkloadState, now: number): void {
   applyStatus(state);
   const { sent, sources, earlierEntries, workload: { template, argo } } = state;
   if (!sent?.sources.some((id) => sources.has(id) || earlierEntries?.has(id))) {
-    if (sent || state.reverted) endSent(state);
+    if (sent || state.reverted) endSent(state, "superseded");
     return;
   }
   const isMarked = hasSentMarker(state);
@@ -108,4 +111,9 @@ export function followRollout(state: WorkloadState, now: number): void {
   state.reverted = !replaced && !isMarked &&
     (sent.template === template.digest ||
       (sent.podHash !== undefined && sent.podHash === argo?.podHash && isStatusCurrent(state)));
+}
+
+/** Notes in the history that the rollout which carries the sent changes has failed. */
+export function noteFailure(state: WorkloadState): void {
+  state.history = withEnd(state.history, "failed");
 }

@@ -176,7 +176,7 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
     return [{
       id,
       pending,
-      cause: { ...ref, what: pending.what, keys },
+      cause: { ...ref, what: pending.what, keys, ...pending.last.manager && { manager: pending.last.manager } },
       container: follow.container,
       got,
       current: upToDate(got, context),

@@ -20,6 +20,8 @@ import {
   type StoredEntry,
   type WorkloadRecord,
 } from "./format.ts";
+import type { PodProblem } from "../workload/pod.ts";
+import type { DeliveryHistory } from "./history.ts";
 
 /** What the functions in `record/` may read besides the workload: the caches, the settings and the time. */
 export interface ClusterView {
@@ -38,7 +40,7 @@ export interface ClusterView {
 
 /**
  * All that this replica knows about one workload. On the leader this is authoritative, and the annotation
- * `reroll.dev/seen` is its durable copy. The fields from `sources` to `notice` are the ones that the annotation stores.
+ * `reroll.dev/seen` is its durable copy. The fields from `sources` to `history` are the ones that the annotation stores.
  */
 export interface WorkloadState {
   workload: Workload;
@@ -49,6 +51,7 @@ export interface WorkloadState {
   reverted: boolean;
   eviction: Eviction | undefined;
   notice: string | undefined;
+  history: DeliveryHistory;
 
   /** The result of decoding the annotation, the last time that it changed. */
   annotation: DecodedRecord["state"];
@@ -74,6 +77,8 @@ export interface WorkloadState {
   listedPods: ReadonlySet<string> | undefined;
   /** True if the last check of the pods, or failing that of the status, could not rule out an old pod that stays. */
   mayHaveOldPods: boolean;
+  /** What the last check of the pods found wrong with a pod that has the sent changes. */
+  podProblem: PodProblem | undefined;
 }
 
 /** Something that another writer did to a workload, and that the controller has to report or answer. */

@@ -17,12 +17,17 @@ const MAX_ATTEMPTS = 3;
 const warnedOfMissingRight = new WeakSet<Log>();
 
 /** Creates or updates the ConfigMap. Resolves to true if it now matches `settings`, and never rejects. */
-export async function publishMetaInfo(api: Api, settings: Settings, log: Log): Promise<boolean> {
+export async function publishMetaInfo(
+  api: Api,
+  settings: Settings,
+  log: Log,
+  unreadNamespaces?: readonly string[],
+): Promise<boolean> {
   const namespace = settings.ownNamespace;
   if (!namespace || settings.dryRun) return false;
   for (let attempt = 1;; attempt++) {
     try {
-      await write(api, namespace, metaInfoData(settings));
+      await write(api, namespace, metaInfoData(settings, unreadNamespaces));
       return true;
     } catch (error) {
       if (failedWith(error, "conflict") && attempt < MAX_ATTEMPTS) continue;

@@ -8,7 +8,7 @@ import { detailWithEnd, formatWaitingMessage } from "../waiting_message.ts";
 import { type EventInput, EventRecorder } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
-import { describeCauses, describeObject } from "./wording.ts";
+import { describeCauses, describeObject } from "../source/wording.ts";
 
 export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" }>;
 
@@ -54,6 +54,7 @@ const FEED_MESSAGES: Readonly<Record<FeedHealth, readonly ["debug" | "info" | "w
 
 /** The log message for each reason of a warning or a note. A reason that is missing here is its own message. */
 const REASON_MESSAGES: Readonly<Record<string, string>> = {
+  Approved: "A change was approved",
   Evicted: "Evicted an outdated pod",
   EvictionBlocked: "An outdated pod cannot be evicted yet",
   Flapping: "Sources keep changing; spacing out the rolls",

@@ -7,12 +7,15 @@ import { isNewer, type Version } from "../api/resource_version.ts";
 import { detach } from "../base/memory.ts";
 import { changedKeys } from "../hash/keys.ts";
 import type { ChangePoint, History, Source } from "./source.ts";
+import { type ManagedFields, ownersOf } from "./managers.ts";
 
 /** How and when this process received a version of a source. `at` is in Unix milliseconds. */
 export interface Arrival {
   readonly by: "watch" | "list";
   readonly sequence: number;
   readonly at: number;
+  /** Those of a watch event, which show who made this change. A list may hold several changes. */
+  readonly managedFields?: ManagedFields | undefined;
 }
 
 export const MAX_REMEMBERED_KEYS = 1000;
@@ -54,7 +57,9 @@ export function applyUpdate(
   }
   // A lower resourceVersion means that etcd was restored. It will reuse the history's versions, so drop the history.
   const past = wasRestored ? undefined : previous.history;
-  const history = withChangedKeys(past, changedKeys(previous.keys, next.keys), point);
+  const changed = changedKeys(previous.keys, next.keys);
+  const manager = ownersOf(arrival.managedFields, changed).at(-1)?.manager;
+  const history = withChangedKeys(past, changed, manager ? { ...point, manager } : point);
   if (!replaced) return { ...next, history };
   return {
     ...next,

@@ -58,6 +58,8 @@ export interface ChangePoint {
   readonly latest: Version;
   readonly sequence: number;
   readonly at: number;
+  /** The field manager that made the change, if that is known. */
+  readonly manager?: string;
 }
 
 /** The changes of one source that this process has seen. */
@@ -113,6 +115,7 @@ export interface Cause {
   readonly what: "changed" | "created" | "deleted";
   /** The keys that changed, possibly thousands. Empty if this process did not see the change happen. */
   readonly keys: readonly string[];
+  readonly manager?: string;
 }
 
 export function readSourceAnnotations(object: KubeObject, names: AnnotationNames): SourceAnnotations {

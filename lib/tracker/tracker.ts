@@ -9,7 +9,7 @@ import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
 import type { CachedWorkload, WorkloadCache } from "../cache/workloads.ts";
 import { type PolicyInForce, policyOf } from "../match/policy.ts";
-import type { Settings } from "../options/settings.ts";
+import type { Policy, Settings } from "../options/settings.ts";
 import { initState, observe } from "../record/observe.ts";
 import { syncSource, syncSources } from "../record/sources.ts";
 import type { ClusterView, ExternalChange, WorkloadState } from "../record/state.ts";
@@ -119,7 +119,11 @@ export class Tracker implements ClusterView, ClusterListener {
   }
 
   policyOf(workload: Workload): PolicyInForce {
-    return policyOf(workload, this.cluster.namespaces.get(workload.namespace)?.overrides, this.settings);
+    return policyOf(workload, this.namespacePolicy(workload.namespace), this.settings);
+  }
+
+  namespacePolicy(name: string): Partial<Policy> | undefined {
+    return this.#parts.ignoresPolicyOf?.(name) ? undefined : this.cluster.namespaces.get(name)?.overrides;
   }
 
   cacheOf({ kind, namespace }: Pick<Workload, "kind" | "namespace">): WorkloadCache | undefined {
@@ -267,6 +271,7 @@ export class Tracker implements ClusterView, ClusterListener {
     );
     this.#states.set(workload.uid, state);
     this.#index.update(state, undefined, state.workload);
+    if (!isAtRest(state)) cluster.namespaces.rereadBeforeRolls(namespace);
     this.#listener.stateChanged(state, []);
   }
 

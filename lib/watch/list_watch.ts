@@ -222,7 +222,8 @@ class ListWatch {
     const onTime = lastedMs >= seconds * 1000 * ON_TIME_SHARE;
     if (opened && (onTime || lastedMs >= STABLE_WATCH_MS)) this.#failures = 0;
     // If the watch never opened or may have stalled, its end does not show that the server was reachable until then.
-    const lostAt = opened && lastedMs < stallMs ? startedAt + lastedMs : startedAt;
+    const stalled = lastedMs >= stallMs || (error instanceof ApiError && error.isTimeout);
+    const lostAt = opened && !stalled ? startedAt + lastedMs : startedAt;
     const verify: State = { step: "verify", version, lostAt };
 
     if (error === undefined) {

@@ -17,6 +17,7 @@ export const WAVE_EXTRAS: Partial<Record<SourceKind, string>> = {
 
 const MAX_LIST_ITEMS = 1000;
 const MAX_PATTERNS = 32;
+const LIKE_A_GLOB = /^[-a-z0-9.]*[-a-z0-9]\*[-a-z0-9.*]*$/;
 
 export type Annotations = ReadonlyMap<string, string>;
 
@@ -112,6 +113,12 @@ function usablePatterns(key: string, items: readonly string[], problems: string[
       : patternProblem(pattern);
     if (length <= remaining) remaining -= length;
     if (problem) problems.push(`${key}: the item ${quote(pattern)} is skipped, as it ${printable(problem)}`);
+    else if (LIKE_A_GLOB.test(pattern)) {
+      problems.push(
+        `${key}: the item ${quote(pattern)} is a regular expression, in which * repeats the character before it: ` +
+          `write ${quote(pattern.replace(/(?<!\.)\*/g, ".*"))}`,
+      );
+    }
     return !problem;
   });
 }

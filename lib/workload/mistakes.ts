@@ -181,3 +181,18 @@ export function findSourceMistakes(object: KubeObject, names: AnnotationNames): 
   }
   return [...mistakes().take(MAX_MISTAKES)];
 }
+
+export function isKnownKey(key: string, names: AnnotationNames): boolean {
+  return knownKeysOf(names).all.includes(key);
+}
+
+/** Whether the key makes a workload follow sources. */
+export function isFollowKey(key: string, names: AnnotationNames): boolean {
+  return SOURCE_KINDS.some((kind) => followKeys(kind, names).includes(key));
+}
+
+/** The mistakes that do not depend on which object has the annotations. */
+export function findKeyMistakes(annotations: Annotations, names: AnnotationNames): string[] {
+  const ofSources = [names.matchAnnotation, names.ignoreAnnotation];
+  return [...wrongKeysAndValues(new Map([...annotations].filter(([key]) => !ofSources.includes(key))), names)];
+}

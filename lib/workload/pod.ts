@@ -1,7 +1,7 @@
 /** A pod, trimmed to what shows whether it has a change. */
 
 import type { KubeObject } from "../api/types.ts";
-import { listAt, textAt } from "../base/json.ts";
+import { dig, listAt, numberAt, objectAt, textAt } from "../base/json.ts";
 import { markersIn } from "./template.ts";
 
 export interface Pod {
@@ -17,6 +17,52 @@ export interface Pod {
   readonly node: string;
   /** The hashes of the markers that the pod got from its template. */
   readonly markers: readonly string[];
+  readonly problem?: PodProblem | undefined;
+}
+
+/** Why a pod is not ready. */
+export interface PodProblem {
+  /** Names the pod and the kubelet's or the scheduler's reason. It has nothing that the container wrote. */
+  readonly text: string;
+  /** The pod has crashed three times or cannot be configured, so waiting longer is unlikely to help. */
+  readonly isFatal: boolean;
+}
+
+const FATAL_CRASHES = 3;
+
+function containerProblem(status: unknown): PodProblem | undefined {
+  const waiting = textAt(status, "state", "waiting", "reason");
+  const ended = objectAt(status, "state", "terminated") ?? objectAt(status, "lastState", "terminated");
+  const container = `container ${textAt(status, "name")}`;
+  if (dig(status, "ready") === true || numberAt(status, "state", "terminated", "exitCode") === 0) return undefined;
+  if (waiting === "CreateContainerConfigError") {
+    const message = textAt(status, "state", "waiting", "message") ?? "";
+    // The kubelet gives the same reason while its own cache of a source is late, and that passes.
+    return {
+      text: `${container} has ${waiting}: ${message.slice(0, 200)}`,
+      isFatal: !message.includes("failed to sync"),
+    };
+  }
+  if (ended) {
+    const crashes = (numberAt(status, "restartCount") ?? 0) + (dig(status, "state", "running") ? 0 : 1);
+    const text = `${container} keeps exiting with code ${ended.exitCode} (${ended.reason})`;
+    return { text, isFatal: crashes >= FATAL_CRASHES };
+  }
+  const isOrdinary = !waiting || waiting === "PodInitializing";
+  return isOrdinary ? undefined : { text: `${container} waits with ${waiting}`, isFatal: false };
+}
+
+function problemOf(pod: KubeObject): PodProblem {
+  const statuses = [...listAt(pod, "status", "initContainerStatuses"), ...listAt(pod, "status", "containerStatuses")];
+  const found = worstProblem(statuses.map((status) => ({ problem: containerProblem(status) })));
+  const name = `the pod ${pod.metadata.name}`;
+  if (found) return { ...found, text: `in ${name}, ${found.text}` };
+  return { text: `${name} is not ${textAt(pod, "spec", "nodeName") ? "ready" : "scheduled"}`, isFatal: false };
+}
+
+export function worstProblem(pods: readonly Pick<Pod, "problem">[]): PodProblem | undefined {
+  const problems = pods.flatMap(({ problem }) => problem ?? []);
+  return problems.find(({ isFatal }) => isFatal) ?? problems[0];
 }
 
 /** What one check lists for a workload. */
@@ -43,5 +89,6 @@ export function readPod(pod: KubeObject): Pod {
     stopsAt: deletionTimestamp === undefined ? Infinity : Date.parse(deletionTimestamp) / 1000,
     node: textAt(pod, "spec", "nodeName") ?? "",
     markers: Array.from(markersIn(pod), ({ hash }) => hash),
+    problem: ready ? undefined : problemOf(pod),
   };
 }

@@ -64,7 +64,20 @@ function* sourcesIn(items: readonly unknown[], locations: readonly NameLocation[
   }
 }
 
-function cleanPath(path: string | undefined): string {
+export function sourcesOfVolume(volume: unknown) {
+  return [...sourcesIn([volume], IN_VOLUME), ...sourcesIn(listAt(volume, "projected", "sources"), IN_PROJECTION)];
+}
+
+export function* sourcesOfVariables(container: unknown): Generator<Omit<Reference, "container">> {
+  for (const { kind, name, ref, optional } of sourcesIn(listAt(container, "env"), IN_ENV)) {
+    yield { kind, name, optional, keys: [textAt(ref, "key") ?? ""] };
+  }
+  for (const { kind, name, optional } of sourcesIn(listAt(container, "envFrom"), IN_ENV_FROM)) {
+    yield { kind, name, optional, keys: undefined };
+  }
+}
+
+export function cleanPath(path: string | undefined): string {
   return (path ?? "").split("/").filter((part) => part !== "" && part !== ".").join("/");
 }
 
@@ -79,7 +92,7 @@ function subPathsOf(mounts: readonly Mount[]): string[] | undefined {
 }
 
 /** The keys that the mounts show, or undefined for all keys. Without `items`, each file is named after its key. */
-function keysMounted(items: readonly unknown[], subPaths: readonly string[] | undefined) {
+export function keysMounted(items: readonly unknown[], subPaths: readonly string[] | undefined) {
   if (items.length === 0) return subPaths;
   const isMounted = (path: string) =>
     subPaths?.some((subPath) => path.startsWith(subPath) && (path[subPath.length] ?? "/") === "/") ?? true;
@@ -115,10 +128,7 @@ function* findUses(podSpec: unknown): Generator<Use> {
   );
 
   for (const spec of listAt(podSpec, "volumes")) {
-    const sources = [
-      ...sourcesIn([spec], IN_VOLUME),
-      ...sourcesIn(listAt(spec, "projected", "sources"), IN_PROJECTION),
-    ];
+    const sources = sourcesOfVolume(spec);
     const mountsOfVolume = mounts.get(textAt(spec, "name")) ?? [];
     const [first] = mountsOfVolume;
     if (!first) continue;
@@ -130,11 +140,8 @@ function* findUses(podSpec: unknown): Generator<Use> {
     }
   }
   for (const { spec, container } of containers) {
-    for (const { kind, name, ref, optional } of sourcesIn(listAt(spec, "env"), IN_ENV)) {
-      yield { kind, name, optional, keys: [textAt(ref, "key") ?? ""], container };
-    }
-    for (const { kind, name, optional } of sourcesIn(listAt(spec, "envFrom"), IN_ENV_FROM)) {
-      yield { kind, name, optional, keys: undefined, container };
+    for (const { kind, name, optional, keys } of sourcesOfVariables(spec)) {
+      yield { kind, name, optional, keys, container };
     }
   }
 }

@@ -16,6 +16,7 @@ import { readTemplate, type Template } from "./template.ts";
 
 export const RECORD_ANNOTATION = "reroll.dev/seen";
 export const RUN_SUSPENDED_ANNOTATION = "reroll.dev/run-suspended";
+export const APPROVE_ANNOTATION = "reroll.dev/approve";
 export const REPLACES_ANNOTATION = "reroll.dev/replaces";
 
 /** The fields that only an Argo Rollout has. */
@@ -67,6 +68,8 @@ export interface Workload {
   readonly mistakes: readonly string[];
   readonly template: Template;
   readonly progress: Progress;
+  /** The text of `reroll.dev/approve`. */
+  readonly approval?: string;
   readonly pause?: Pause;
   readonly argo?: ArgoRolloutFields;
   readonly cron?: CronJobFields;
@@ -164,7 +167,12 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     template,
     progress: internProgress(kind.progress(object)),
   };
-  return Object.assign(workload, kindSpecificFields(kind, object, settings));
+  const approval = annotations?.[APPROVE_ANNOTATION];
+  return Object.assign(
+    workload,
+    approval === undefined ? undefined : { approval },
+    kindSpecificFields(kind, object, settings),
+  );
 }
 
 /** Returns the Argo Rollout with the pod template of the Deployment that its `workloadRef` names. */

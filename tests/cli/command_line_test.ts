@@ -4,6 +4,7 @@ import { renderJson, renderText } from "../../lib/cli/output.ts";
 import { parseTargets } from "../../lib/cli/target.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { KINDS } from "../../lib/workload/kinds.ts";
+import { complete } from "../../lib/cli/completion.ts";
 
 const parse = (line: string) => parseArguments(line.split(" ").filter(Boolean));
 
@@ -11,15 +12,16 @@ Deno.test("flags may come before or after the command", () => {
   const request = parse("-nshop --context prod status -o json --wait --timeout=90s");
   assert.deepEqual(request, parse("status --wait --timeout 1m30s --namespace=shop --context=prod -ojson"));
   assert.ok(request.type === "run");
-  const { namespace, context, json, check, waitMs } = request.invocation;
-  assert.deepEqual([namespace, context, json, check, waitMs], ["shop", "prod", true, true, 90_000]);
+  const { namespace, context, format, check, waitMs } = request.invocation;
+  assert.deepEqual([namespace, context, format, check, waitMs], ["shop", "prod", "json", true, 90_000]);
 });
 
 Deno.test("no command asks for the usage, and a wrong line names its cause", () => {
   assert.deepEqual(parse("-n shop"), { type: "help", command: undefined });
   assert.throws(() => parse("stauts"), /did you mean status/);
   assert.throws(() => parse("explain deploy/web --check"), /--check is a flag of status only/);
-  assert.throws(() => parse("status -o yaml"), /write text or json/);
+  assert.throws(() => parse("status -o sarif"), /write one of text, json, yaml, wide, name/);
+  assert.throws(() => parse("status --tokn=hunter2"), /: unknown flag "--tokn"; did you mean --token\?$/);
   assert.throws(() => parse("status --timeout=1m"), /needs --wait/);
   assert.throws(() => parse("status --wait --timeout=90"), /needs a duration/);
   assert.throws(() => parse("status -n a/b"), /not the name of a namespace/);
@@ -44,4 +46,19 @@ Deno.test("colour does not move a column, and control characters are escaped", (
   const value = { text: "\u009b\u202e\u{e0041}" };
   assert.match(renderJson(value), /^[ -~\n]+$/);
   assert.deepEqual(JSON.parse(renderJson(value)), value);
+});
+
+Deno.test("flags are written in each of kubectl's ways", () => {
+  assert.deepEqual(
+    parse("status -Anshop --check=true --no-headers"),
+    parse("status -A=true -n=shop --check --no-headers=1"),
+  );
+  assert.deepEqual(parse("status --check=false --request-timeout=0"), parse("status"));
+});
+
+Deno.test("completion offers commands, flags and formats", async () => {
+  assert.deepEqual(await complete(["a"]), ["approve", "audit", ":4"]);
+  assert.deepEqual(await complete(["history", "--si"]), ["--since", ":4"]);
+  assert.deepEqual(await complete(["doctor", "-o", "s"]), ["sarif", ":4"]);
+  assert.deepEqual(await complete(["doctor", "-f", ""]), [":0"]);
 });

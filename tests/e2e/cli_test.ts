@@ -26,6 +26,7 @@ Deno.test("the commands", async (t) => {
         "--allow-net",
         "--allow-read",
         "--allow-env",
+        "--allow-sys",
         program,
         ...line.split(" ").filter(Boolean),
       ],

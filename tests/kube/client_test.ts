@@ -14,6 +14,20 @@ const ok = () => Response.json({});
 const refusal = (status: number, seconds: string) =>
   new Response("Too many requests\n", { status, headers: { "retry-after": seconds } });
 
+let usesFetch = false;
+
+/** Runs a test with the transport of a kubeconfig, and again with `fetch`, as in a pod. */
+function test(name: string, body: () => Promise<void>): void {
+  for (const transport of ["node:https", "fetch"]) {
+    Deno.test(`${name}, with ${transport}`, () => (usesFetch = transport === "fetch", body()));
+  }
+}
+
+async function credentialsFor(...args: Parameters<typeof findCredentials>) {
+  const found = await findCredentials(...args);
+  return { ...found, current: async () => Object.assign(await found.current(), usesFetch && { send: undefined }) };
+}
+
 async function setUp(
   answer: (request: Request, nth: number) => Response | Promise<Response>,
   options: Partial<KubeClientOptions> = {},
@@ -30,7 +44,7 @@ async function setUp(
   files.write("token", "first\n");
   files.write("ca", server.ca);
   const config = kubeconfig({ server: `${server.url}/prefix/`, "certificate-authority": "ca" }, { tokenFile: "token" });
-  const credentials = await findCredentials({ kubeconfig: files.write("config", config) }, clock);
+  const credentials = await credentialsFor({ kubeconfig: files.write("config", config) }, clock);
   const api = new KubeClient(credentials, { clock, userAgent: "ua", onRequest: (r) => reports.push(r), ...options });
   return {
     ...{ api, clock, seen, reports, files, server },
@@ -42,7 +56,7 @@ async function setUp(
   };
 }
 
-Deno.test("requests share a connection, and leave no timer or listener behind", async () => {
+test("requests share a connection, and leave no timer or listener behind", async () => {
   await using s = await setUp(ok);
   const { signal } = new AbortController();
   for (let at = 0; at < 10; at++) {
@@ -56,7 +70,7 @@ Deno.test("requests share a connection, and leave no timer or listener behind", 
   assert.equal(s.seen[0]!.headers.get("user-agent"), "ua");
 });
 
-Deno.test("a name stays one segment of the path, or is refused", async () => {
+test("a name stays one segment of the path, or is refused", async () => {
   await using s = await setUp(ok);
   for (const name of ["", ".", "..", "a/status", "%2e%2e", "\ud800"]) {
     await assert.rejects(s.api.request({ ...PATCH, name }), { failure: "invalid" });
@@ -68,7 +82,7 @@ Deno.test("a name stays one segment of the path, or is refused", async () => {
   ]);
 });
 
-Deno.test("a read-only client sends no write", async () => {
+test("a read-only client sends no write", async () => {
   await using s = await setUp(ok, { readOnly: true });
   for (const method of ["POST", "PUT", "PATCH", "DELETE"] as const) {
     await assert.rejects(s.api.request({ ...PATCH, method }), /read-only/);
@@ -78,20 +92,20 @@ Deno.test("a read-only client sends no write", async () => {
   assert.equal(s.seen.length, 1);
 });
 
-Deno.test("a redirect is not followed", async () => {
+test("a redirect is not followed", async () => {
   await using s = await setUp(() => new Response(null, { status: 307, headers: { location: "/elsewhere" } }));
   await assert.rejects(s.api.request(GET), /307 is a redirect/);
   assert.equal(s.seen.length, 1);
 });
 
-Deno.test("a reply that is not JSON is not quoted", async () => {
+test("a reply that is not JSON is not quoted", async () => {
   await using s = await setUp(() => new Response('{"password":hunter2'));
   const error = await s.api.request(GET).catch((error) => error);
   assert.equal(error.failure, "server");
   assert.doesNotMatch(Deno.inspect(error), /hunter2/);
 });
 
-Deno.test("a short Retry-After is waited out", async () => {
+test("a short Retry-After is waited out", async () => {
   await using s = await setUp((_, nth) => nth === 1 ? refusal(429, "2") : ok());
   const reply = s.api.request(PATCH);
   await eventually(() => s.clock.pending === 2);
@@ -101,7 +115,7 @@ Deno.test("a short Retry-After is waited out", async () => {
   assert.deepEqual(await reply, {});
 });
 
-Deno.test("throttling that goes on, or asks for long, goes to the caller", async () => {
+test("throttling that goes on, or asks for long, goes to the caller", async () => {
   await using s = await setUp((_, nth) => refusal(429, nth === 1 ? "60" : "0"));
   await assert.rejects(s.api.request(GET), { failure: "throttled", retryAfterMs: 60_000, message: /429 Too many/ });
   let failure: unknown;
@@ -110,13 +124,13 @@ Deno.test("throttling that goes on, or asks for long, goes to the caller", async
   assert.deepEqual([failure, s.seen.length], ["throttled", 5]);
 });
 
-Deno.test("a write that may have been applied is not sent again", async () => {
+test("a write that may have been applied is not sent again", async () => {
   await using s = await setUp(() => refusal(504, "0"));
   await assert.rejects(s.api.request(PATCH), { failure: "server", status: 504 });
   assert.equal(s.seen.length, 1);
 });
 
-Deno.test("a write whose reply is lost on a reused connection is not sent again", async () => {
+test("a write whose reply is lost on a reused connection is not sent again", async () => {
   using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
   let writes = 0;
   async function answerOnlyReads(connection: Deno.Conn) {
@@ -131,13 +145,13 @@ Deno.test("a write whose reply is lost on a reused connection is not sent again"
   using files = folder();
   const clock = new VirtualClock();
   const config = files.write("config", kubeconfig({ server: `http://127.0.0.1:${listener.addr.port}` }));
-  const api = new KubeClient(await findCredentials({ kubeconfig: config }, clock), { clock, userAgent: "ua" });
+  const api = new KubeClient(await credentialsFor({ kubeconfig: config }, clock), { clock, userAgent: "ua" });
   for (let at = 0; at < 3; at++) await api.request(GET);
   await assert.rejects(api.request(PATCH), { failure: "network" });
   assert.equal(writes, 1);
 });
 
-Deno.test("a request ends at its deadline, on its signal or on close, and a stall drops idle connections", async () => {
+test("a request ends at its deadline, on its signal or on close, and a stall drops idle connections", async () => {
   const { promise: late, resolve: release } = Promise.withResolvers<void>();
   await using s = await setUp((request) => request.method === "GET" ? ok() : late.then(ok));
   const stop = new AbortController();
@@ -157,7 +171,7 @@ Deno.test("a request ends at its deadline, on its signal or on close, and a stal
   release();
 });
 
-Deno.test("a stream's deadline is for silence, and leaving a stream closes it", async () => {
+test("a stream's deadline is for silence, and leaving a stream closes it", async () => {
   const bodies: ReadableStreamDefaultController[] = [];
   let cancelled = 0;
   await using s = await setUp(() =>
@@ -177,7 +191,7 @@ Deno.test("a stream's deadline is for silence, and leaving a stream closes it", 
   assert.equal(s.clock.pending, 0);
 });
 
-Deno.test("a rotated token is used at once after a 401, and an unchanged one is not tried twice", async () => {
+test("a rotated token is used at once after a 401, and an unchanged one is not tried twice", async () => {
   await using s = await setUp(({ headers }) =>
     headers.get("authorization") === "Bearer second" ? ok() : new Response(null, { status: 401 })
   );
@@ -187,11 +201,14 @@ Deno.test("a rotated token is used at once after a 401, and an unchanged one is 
   assert.deepEqual(s.reports.map(({ code }) => code), ["401", "401", "200"]);
 });
 
-Deno.test("an unknown certificate is refused, and a rotated CA is used at once", async () => {
+test("an unknown certificate is refused, and a rotated CA is used at once", async () => {
   await using s = await setUp(ok);
   s.files.write("ca", createAuthority().cert);
   await s.clock.advance(60_000);
-  await assert.rejects(s.api.request(GET), { failure: "network", message: /secrets: 127[.\d:]+ .*UnknownIssuer/ });
+  await assert.rejects(s.api.request(GET), {
+    failure: "network",
+    message: /secrets: 127[.\d:]+ .*(UnknownIssuer|unable to verify)/,
+  });
   s.files.write("ca", s.server.ca);
   await s.api.request(GET);
   assert.deepEqual(s.reports.map(({ code }) => code), ["<error>", "<error>", "200"]);

@@ -4,17 +4,22 @@ import { findCredentials } from "../../lib/kube/auth/credentials.ts";
 import { PLUGIN_TIMEOUT_MS } from "../../lib/kube/auth/kubeconfig_exec.ts";
 import { KubeClient } from "../../lib/kube/client.ts";
 import { eventually } from "../support/cluster.ts";
-import { createAuthority } from "../support/tls.ts";
+import { createAuthority, selfSigned } from "../support/tls.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 import { folder, kubeconfig, serve } from "./servers.ts";
 
 const server = "https://127.0.0.1:1";
 const apiVersion = "client.authentication.k8s.io/v1";
 const GET = { method: "GET", resource: { group: "", version: "v1", plural: "pods" } } as const;
+/** How an X.509 version 1 certificate begins: with its serial number, where later versions name their version. */
+const VERSION_1 = `-----BEGIN CERTIFICATE-----\n${Buffer.from("308201003081a0020101", "hex").toString("base64")}\n`;
 const POD_VARIABLES = "KUBERNETES_SERVICE_HOST,KUBERNETES_SERVICE_PORT,KUBECONFIG,HOME,REROLL_SERVICE_ACCOUNT_DIR";
 
 /** Finds credentials in a process of its own, which has only the given variables and permissions. */
-async function findIn(env: Record<string, string>, { flags = ["-A"], options = {}, request = false } = {}) {
+async function findIn(
+  env: Record<string, string>,
+  { flags = ["-A"], options = {}, request = false, atStart = {} } = {},
+) {
   using files = folder();
   const lib = new URL("../../lib/", import.meta.url);
   const script = files.write(
@@ -37,7 +42,7 @@ async function findIn(env: Record<string, string>, { flags = ["-A"], options = {
   const { stdout } = await new Deno.Command(Deno.execPath(), {
     args: ["run", "--quiet", `--config=${new URL("../deno.json", lib).pathname}`, ...flags, script],
     clearEnv: true,
-    env: Object.fromEntries(inherited),
+    env: { ...Object.fromEntries(inherited), ...atStart },
     stderr: "inherit",
   }).output();
   return JSON.parse(new TextDecoder().decode(stdout));
@@ -148,14 +153,14 @@ Deno.test("a kubeconfig that cannot be honoured is an error that names the cause
     ["", /no current-context/],
     [kubeconfig({ server }), /no context "other" .* found "main"/, "other"],
     [kubeconfig({}), /has no server/],
-    [kubeconfig({ server, "insecure-skip-tls-verify": true }), /insecure-skip-tls-verify, which is not supported/],
-    [kubeconfig({ server, "tls-server-name": "other" }), /tls-server-name, which is not supported/],
     [kubeconfig({ server, "proxy-url": "ftp://me:hunter2@127.0.0.1" }), /proxy-url/],
     [kubeconfig({ server, "certificate-authority": "gone.crt" }), /gone.crt does not exist/],
     [kubeconfig({ server }, { "client-key-data": "hunter2" }), /client-key-data .* not in PEM/],
     [kubeconfig({ server }, { token: "hunter2\nmore" }), /a header cannot carry/],
-    [kubeconfig({ server }, { "auth-provider": { name: "oidc" } }), /auth-provider/],
-    [kubeconfig({ server }, { as: "a", "as-groups": ["b", "c"] }), /as-groups/],
+    [
+      kubeconfig({ server }, { "client-certificate-data": btoa(VERSION_1), "client-key-data": btoa(VERSION_1) }),
+      /X.509 version 1 .* --token/,
+    ],
     [kubeconfig({ server }, { exec: { apiVersion, command: "./gone", installHint: "Install it" } }), /Install it/],
     [kubeconfig({ server }, { exec: { apiVersion, command: "echo", args: ["hunter2"] } }), /not JSON/],
     [kubeconfig({ server }, { exec: { apiVersion, command: "echo", args: ["{}"] } }), /neither a token/],
@@ -181,7 +186,7 @@ Deno.test("proxy-url is used, with its password, which no error shows", async ()
   const proxyUrl = `http://me:hunter%402@127.0.0.1:${proxy.addr.port}`;
   const found = await load(kubeconfig({ server: behind.url, "proxy-url": proxyUrl }));
   const noProxy = Deno.env.get("NO_PROXY");
-  Deno.env.set("NO_PROXY", "example.invalid");
+  Deno.env.set("NO_PROXY", "127.0.0.1");
   using restore = new DisposableStack();
   restore.defer(() => noProxy === undefined ? Deno.env.delete("NO_PROXY") : Deno.env.set("NO_PROXY", noProxy));
   const api = new KubeClient(found, { clock: new VirtualClock(), userAgent: "t" });
@@ -229,4 +234,64 @@ Deno.test("a plugin that hangs is ended", async () => {
   await eventually(() => clock.pending === 1);
   await clock.advance(PLUGIN_TIMEOUT_MS);
   await failed;
+});
+
+const requestWith = async (content: unknown, options = {}) => {
+  using files = folder();
+  const clock = new VirtualClock();
+  const found = await findCredentials({ kubeconfig: files.write("config", content), ...options }, clock);
+  return await new KubeClient(found, { clock, userAgent: "t" }).request<Record<string, string>>(GET);
+};
+
+Deno.test("insecure-skip-tls-verify, tls-server-name and a self-signed server work as with kubectl", async () => {
+  const authority = createAuthority();
+  const issue = () => authority.issue({ hosts: ["cluster.test"] });
+  await using api = serve(() => Response.json({ ok: true }), { ...authority, issue });
+  const trusting = { server: api.url, "certificate-authority-data": btoa(api.ca) };
+  await assert.rejects(requestWith(kubeconfig(trusting)), /127\.0\.0\.1/);
+  assert.ok(await requestWith(kubeconfig({ ...trusting, "tls-server-name": "cluster.test" })));
+  assert.ok(await requestWith(kubeconfig({ server: api.url, "insecure-skip-tls-verify": true })));
+
+  const own = selfSigned();
+  await using alone = serve(() => Response.json({ ok: true }), { cert: own.cert, issue: () => own });
+  assert.ok(await requestWith(kubeconfig({ server: alone.url, "certificate-authority-data": btoa(own.cert) })));
+});
+
+Deno.test("an oidc auth-provider's token is sent, and flags override the kubeconfig", async () => {
+  await using api = serve(({ headers }) => Response.json(Object.fromEntries(headers)));
+  const cluster = { server: api.url, "certificate-authority-data": btoa(api.ca) };
+  const token = ["{}", '{"exp":9999999999}', "x"].map((part) => Buffer.from(part).toString("base64url")).join(".");
+  const user = { "auth-provider": { name: "oidc", config: { "id-token": token } } };
+  assert.equal((await requestWith(kubeconfig(cluster, user))).authorization, `Bearer ${token}`);
+  const flags = { server: api.url, token: "given", as: "jane", asGroup: ["a", "b"] };
+  const sent = await requestWith(kubeconfig({ ...cluster, server }, user), flags);
+  assert.deepEqual([sent.authorization, sent["impersonate-user"], sent["impersonate-group"]], [
+    "Bearer given",
+    "jane",
+    "a, b",
+  ]);
+});
+
+Deno.test("a server on loopback gets no proxy from the variables, and the system's CAs count if the file names none", async () => {
+  using files = folder();
+  await using api = serve(() => Response.json({ direct: true }));
+  const KUBECONFIG = files.write("config", kubeconfig({ server: api.url }));
+  const atStart = {
+    SSL_CERT_FILE: files.write("ca", api.ca),
+    HTTPS_PROXY: "http://127.0.0.1:1",
+    ALL_PROXY: "http://127.0.0.1:1",
+  };
+  assert.deepEqual((await findIn({ KUBECONFIG }, { request: true, atStart })).reply, { direct: true });
+});
+
+Deno.test("the cluster's CA replaces the other roots, in a pod too", async () => {
+  using files = folder();
+  await using impostor = serve(() => Response.json({ trusted: true }));
+  const atStart = { SSL_CERT_FILE: files.write("public", impostor.ca), DENO_TLS_CA_STORE: "system" };
+  const cluster = { server: impostor.url, "certificate-authority-data": btoa(createAuthority().cert) };
+  for (
+    const env of [{ KUBECONFIG: files.write("config", kubeconfig(cluster)) }, pod(files, undefined, impostor.port)]
+  ) {
+    assert.match((await findIn(env, { request: true, atStart })).error, /UnknownIssuer|unable to verify/);
+  }
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { BlockList } from "node:net";
 import * as fc from "fast-check";
-import { bypassesProxy, endpointOf, listsExactly } from "../../lib/notify/host_list.ts";
+import { bypassesProxy, endpointOf, listsExactly } from "../../lib/base/host_list.ts";
 import { DEFAULT_NETWORK, routeTo, updateNetwork } from "../../lib/notify/network.ts";
 import { createAuthority } from "../support/tls.ts";
 

@@ -21,7 +21,7 @@ const POD = { POD_NAME: "reloader-0", POD_NAMESPACE: "ops" };
 const FLAG_NAMES = SETTINGS.flatMap(({ flag }) => flag ? [`--${flag}`] : []);
 
 Deno.test("no arguments give the defaults and no warning", () => {
-  assert.deepEqual(run([]), { type: "run", settings: DEFAULT_SETTINGS, warnings: [] });
+  assert.deepEqual(run([]), { type: "run", settings: DEFAULT_SETTINGS, warnings: [], positionals: [] });
 });
 
 Deno.test("what the v1 chart renders is understood without a warning", () => {

@@ -21,6 +21,8 @@ export interface ObjectReference {
 export interface Authority {
   /** What a peer has to trust, in PEM. */
   readonly cert: string;
+  /** Its own certificate, for 127.0.0.1, and its key. */
+  readonly own?: KeyPair;
   /** A certificate that is good for a server and for a client. */
   issue(subject?: ObjectReference): KeyPair;
 }
@@ -58,6 +60,9 @@ function alternativeName(host: string): Buffer {
   return /^[\d.]+$/.test(host) ? der(0x87, Buffer.from(host.split(".").map(Number))) : der(0x82, Buffer.from(host));
 }
 
+/** A server's certificate that is its own CA, as `openssl req -x509` makes one. */
+export const selfSigned = (): KeyPair => createAuthority().own!;
+
 export function createAuthority(): Authority {
   const newKeys = () => generateKeyPairSync("ec", { namedCurve: "P-256" });
   const own = newKeys();
@@ -78,8 +83,12 @@ export function createAuthority(): Authority {
     return new X509Certificate(sequence(signed, ECDSA_WITH_SHA256, signature)).toString();
   }
 
+  const isCa = sequence(BASIC_CONSTRAINTS, TRUE, der(0x04, sequence(TRUE)));
+  const forLoopback = sequence(ALTERNATIVE_NAMES, der(0x04, sequence(alternativeName("127.0.0.1"))));
+  const key = own.privateKey.export({ type: "pkcs8", format: "pem" }).toString();
   return {
-    cert: certify(issuer, own, sequence(BASIC_CONSTRAINTS, TRUE, der(0x04, sequence(TRUE)))),
+    cert: certify(issuer, own, isCa),
+    own: { cert: certify(issuer, own, Buffer.concat([isCa, forLoopback])), key },
     issue(subject = {}) {
       const keys = newKeys();
       const names = (subject.hosts ?? ["localhost", "127.0.0.1", "::1"]).map(alternativeName);

@@ -9,7 +9,7 @@ import { enabledKinds, type Kind, KINDS } from "../../workload/kinds.ts";
 import { type Finding, finding } from "../reports.ts";
 import type { Session } from "../session.ts";
 import type { ControllerDeployment } from "./deployments.ts";
-import { type Right, rightsFor } from "./rights.ts";
+import { type Needs, type Right, rightsFor } from "./rights.ts";
 
 /** Whether the API server's discovery document lists the resource. */
 export async function isServed(session: Session, resource: Resource): Promise<boolean> {
@@ -43,7 +43,7 @@ export async function checkRights(
   session: Session,
   { namespace: controllerNamespace, account }: ControllerDeployment,
   settings: Settings,
-  evicts: boolean,
+  needs: Needs,
 ): Promise<Finding[]> {
   const subject = {
     user: `system:serviceaccount:${controllerNamespace}:${account}`,
@@ -59,7 +59,7 @@ export async function checkRights(
   for (const kind of enabledKinds(settings)) if (await isServed(session, kind.resource)) kinds.push(kind);
 
   const findings = [];
-  for (const right of rightsFor(settings, controllerNamespace, kinds, evicts)) {
+  for (const right of rightsFor(settings, controllerNamespace, kinds, needs)) {
     const answers = await Promise.all(right.verbs.map((verb) => allows(right, verb)));
     if (answers.includes(undefined)) {
       return [

@@ -1,7 +1,7 @@
 /** Recognises the Deployment of a reroll, Reloader or Wave controller, and reads its settings. */
 
 import type { KubeObject } from "../../api/types.ts";
-import { listAt, numberAt, textAt } from "../../base/json.ts";
+import { dig, listAt, numberAt, textAt } from "../../base/json.ts";
 import { type ParseResult, parseSettings } from "../../options/parse.ts";
 import type { ObjectName } from "../reports.ts";
 
@@ -13,6 +13,8 @@ export interface ControllerDeployment extends ObjectName {
   readonly account: string;
   readonly replicas: number;
   readonly available: number;
+  /** The ports that the controller's container is probed on. */
+  readonly probePorts: readonly number[];
   /**
    * The settings in the container's arguments and environment. Values from a ConfigMap or Secret are not looked up.
    * Undefined unless the product is reroll or Reloader.
@@ -40,6 +42,15 @@ function settingsOf(container: unknown, namespace: string): ParseResult {
   return parseSettings(args, (name) => variables.get(name));
 }
 
+function probePortsOf(container: unknown): number[] {
+  const ports = ["livenessProbe", "readinessProbe", "startupProbe"].map((probe) => {
+    const port = dig(container, probe, "httpGet", "port");
+    return numberAt(port) ??
+      numberAt(listAt(container, "ports").find((named) => port && dig(named, "name") === port), "containerPort");
+  });
+  return [...new Set(ports.filter((port) => port !== undefined))];
+}
+
 export function readDeployment(object: KubeObject): ControllerDeployment {
   const { namespace = "", name } = object.metadata;
   const productIn = (container: unknown) => productOf(textAt(container, "image") ?? "");
@@ -53,6 +64,7 @@ export function readDeployment(object: KubeObject): ControllerDeployment {
     account: textAt(object, "spec", "template", "spec", "serviceAccountName") ?? "default",
     replicas: numberAt(object, "spec", "replicas") ?? 1,
     available: numberAt(object, "status", "availableReplicas") ?? 0,
+    probePorts: probePortsOf(container),
     parsed: product && product !== "Wave" ? settingsOf(container, namespace) : undefined,
   };
 }

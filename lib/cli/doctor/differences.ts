@@ -25,7 +25,13 @@ function* lostMatches({ followRules }: Workload, namesOf: NamesOf): Generator<st
     const isFollowed = (name: string) =>
       !isHelmRelease(name) && (names.includes(name) || patterns.some((pattern) => matchesPattern(pattern, name)));
     for (const item of [...names.filter((name) => name.includes(".")), ...patterns]) {
-      const reloaderPattern = RE2JS.compile(`^${item}$`);
+      let reloaderPattern: RE2JS;
+      try {
+        reloaderPattern = RE2JS.compile(`^${item}$`);
+      } catch {
+        yield `Reloader cannot read ${quote(item)} as a pattern; in reroll each side of a | must match a whole name`;
+        continue;
+      }
       const lost = namesOf(kind).filter((name) =>
         reloaderPattern.matcher(name).find() && !isFollowed(name) && !excludes.includes(name)
       );

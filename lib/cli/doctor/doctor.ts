@@ -63,12 +63,12 @@ export async function doctor(session: Session, invocation: Invocation): Promise<
     const { deployment, settings } = controller;
     const checked = await checkObjects(session, controller, onlyNamespace);
     findings.push(...checkController(controller, listedAllDeployments), ...await checkApis(session, settings));
-    if (deployment) findings.push(...await checkRights(session, deployment, settings, checked.evicts));
+    if (deployment) findings.push(...await checkRights(session, deployment, settings, checked));
     findings.push(...checked.findings);
     for (const uid of checked.workloads) workloads.add(uid);
   }
   const distinct = new Map(findings.map((found) => [JSON.stringify(found), found]));
-  return summarize([...distinct.values()], counted(workloads.size, "workload"), [...session.notes]);
+  return summarize([...distinct.values()], counted(workloads.size, "workload"), [...session.notes], invocation.format);
 }
 
 /**
@@ -131,6 +131,14 @@ function* checkController(
   }
   if (product === "reroll" && deployment.available === 0) {
     yield finding("problem", "controller", object, "no replica is available, so nothing rolls");
+  }
+  // Reloader v2 publishes the port of its own default, which reroll does not share.
+  const { metricsAddr, healthAddr } = deployment.parsed?.type === "run" ? deployment.parsed.settings : settings;
+  const open = [metricsAddr, healthAddr].map((address) => Number(address.split(":").at(-1)));
+  for (const port of deployment.probePorts.filter((port) => !open.includes(port))) {
+    const message =
+      `its probes ask port ${port}, which reroll does not open, so the kubelet would keep restarting it: set HEALTH_ADDR=:${port}`;
+    yield finding("problem", "controller", object, message);
   }
   if (settings.dryRun) yield finding("note", "controller", object, "it has --dry-run, so it rolls nothing");
   if (product === "Reloader" && settings.reloadOnDelete) {

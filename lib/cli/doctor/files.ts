@@ -1,40 +1,70 @@
-/** The `doctor -f` command: checks the annotations in manifest files, without a cluster. */
+/** The `doctor -f` command: checks the annotations in the files of a repository, without a cluster. */
 
-import { messageOf, quote } from "../../base/text.ts";
+import { textAt } from "../../base/json.ts";
+import { someOf } from "../../base/text.ts";
 import { parseSettings } from "../../options/parse.ts";
 import type { Invocation } from "../arguments.ts";
+import { type Input, readInputs } from "../inputs.ts";
 import { CommandError, type CommandResult, counted } from "../output.ts";
+import { finding } from "../reports.ts";
+import { lintLines } from "./keys.ts";
 import { lint } from "./lint.ts";
-import { decode, type Manifest, readManifests } from "./manifests.ts";
 import { summarize } from "./summary.ts";
 
-async function bytesOf(file: string): Promise<Uint8Array> {
-  try {
-    return file === "-" ? await new Response(Deno.stdin.readable).bytes() : await Deno.readFile(file);
-  } catch (error) {
-    if (error instanceof Deno.errors.NotFound) throw new CommandError(`${file} does not exist`);
-    if (error instanceof Deno.errors.IsADirectory) {
-      throw new CommandError(`${file} is a folder: name each file with -f`);
-    }
-    throw new CommandError(`${file} cannot be read: ${messageOf(error)}`);
-  }
-}
-
-export async function doctorFiles({ files, operands }: Invocation): Promise<CommandResult> {
-  // With `-f *.yaml`, the shell turns every file after the first into an operand. Fail instead of skipping them.
-  const [stray] = operands;
-  if (stray !== undefined && !stray.startsWith("-")) throw new CommandError(`write -f before ${quote(stray)} too`);
-  const parsed = parseSettings(operands, () => undefined);
+export async function doctorFiles({ files, operands, recursive, format }: Invocation): Promise<CommandResult> {
+  // With `-f *.yaml`, the shell turns every file after the first into an operand. The controller's flags follow those.
+  const firstFlag = operands.findIndex((operand) => operand.startsWith("--"));
+  const [paths, flags] = firstFlag < 0 ? [operands, []] : [operands.slice(0, firstFlag), operands.slice(firstFlag)];
+  const parsed = parseSettings(flags, () => undefined);
   if (parsed.type !== "run") {
     throw new CommandError(parsed.type === "error" ? parsed.message : "only the controller's settings may follow --");
   }
-  const manifests: Manifest[][] = [];
-  for (const file of new Set(files)) {
-    manifests.push(readManifests(decode(await bytesOf(file)), file === "-" ? "stdin" : file));
-  }
-  const all = manifests.flat();
+  const inputs = await readInputs([...files, ...paths], recursive);
+  const broken = inputs.find(({ error, isNamed }) => error && isNamed);
+  if (broken) throw new CommandError(broken.error);
+
+  const manifests = inputs.flatMap(({ manifests }) => manifests);
+  const objects = manifests.filter(({ object }) => textAt(object, "kind")).length;
   // Empty input is an error, so that `helm template | kubectl reroll doctor -f -` does not pass when helm fails.
-  if (all.length === 0) throw new CommandError("the input holds no Kubernetes object");
-  const findings = all.flatMap((manifest) => lint(manifest, parsed.settings));
-  return summarize(findings, counted(all.length, "object"), parsed.warnings);
+  const hasContent = ({ path, manifests, template }: Input) => path !== "-" && (manifests.length > 0 || template);
+  if (objects === 0 && !inputs.some(hasContent)) {
+    throw new CommandError(
+      `the input holds no Kubernetes object${
+        inputs.some(({ passedOver }) => passedOver === "folder") ? ": add -R" : ""
+      }`,
+    );
+  }
+
+  const findings = inputs.flatMap(({ path, manifests, template, error }) => [
+    ...manifests.flatMap((manifest) => lint(manifest, parsed.settings)),
+    ...lintLines(template ?? "", parsed.settings).map(({ line, message }) => ({
+      ...finding("problem", "annotation", null, message),
+      at: `${path}:${line}`,
+    })),
+    ...error ? [{ ...finding("unchecked", "annotation", null, error), at: `${path}:1` }] : [],
+  ]);
+  const note = (matches: (input: Input) => unknown, sentence: (paths: string) => string) => {
+    const paths = inputs.filter(matches).map(({ path }) => path);
+    return paths.length > 0 ? [sentence(someOf(paths, 3, String))] : [];
+  };
+  const notes = [
+    ...parsed.warnings,
+    ...note(
+      ({ passedOver }) => passedOver === "folder",
+      (paths) => `Without -R, these folders were not read: ${paths}.`,
+    ),
+    ...note(
+      ({ passedOver }) => passedOver === "file",
+      (paths) => `These files are no manifests, and were passed over: ${paths}.`,
+    ),
+    ...note(
+      ({ template }) => template,
+      (paths) => `Only single keys and values were checked in these templates: ${paths}.`,
+    ),
+    ...note(
+      ({ manifests }) => manifests.some(({ object }) => !textAt(object, "kind")),
+      (paths) => `Only single keys and values were checked in these files, which have no kind: ${paths}.`,
+    ),
+  ];
+  return summarize(findings, counted(objects, "object"), notes, format);
 }

@@ -1,20 +1,21 @@
 /** Finds the annotation mistakes in one manifest. No API server has validated it, so any field may have any type. */
 
 import type { KubeObject } from "../../api/types.ts";
-import { dig, objectAt, textAt, textsAt } from "../../base/json.ts";
+import { dig, type JsonObject, listAt, objectAt, textAt, textsAt } from "../../base/json.ts";
 import { quote } from "../../base/text.ts";
 import { readPolicyOverrides } from "../../options/overrides.ts";
 import type { Settings } from "../../options/settings.ts";
 import { SOURCE_KINDS } from "../../source/source.ts";
 import type { Kind } from "../../workload/kinds.ts";
-import { findSourceMistakes } from "../../workload/mistakes.ts";
+import { findSourceMistakes, isFollowKey } from "../../workload/mistakes.ts";
 import { readWorkload } from "../../workload/workload.ts";
 import { type Finding, finding } from "../reports.ts";
 import { everyKind } from "../target.ts";
-import type { Manifest } from "./manifests.ts";
+import type { Manifest } from "../manifests.ts";
+import { hasVariable, isOurKey, lintNested, lintPair, nonStringMistake } from "./keys.ts";
 
-/** Matches the annotation and label keys of Reloader, reroll and Wave. */
-const CONTROLLER_KEYS = /reloader\.stakater\.com\/|^reroll\.dev\/|^wave\.pusher\.com\//;
+/** The API groups of Kubernetes itself that have no kind with a pod template, and the core group. */
+const WITHOUT_WORKLOADS = /^(v1$|(networking\.k8s\.io|rbac\.authorization\.k8s\.io|autoscaling|policy)\/)/;
 
 /** A manifest names its Kind, but a custom kind is configured by its plural. So this tries the usual plural endings. */
 function kindOf(object: unknown, settings: Settings): Kind | undefined {
@@ -26,37 +27,92 @@ function kindOf(object: unknown, settings: Settings): Kind | undefined {
   );
 }
 
-/**
- * Finds the controller's annotations and labels whose value is not a string. YAML reads an unquoted `true` or `5` as a
- * boolean or a number, and the API server then rejects the whole object.
- */
 function* nonStringValues(metadata: unknown, settings: Settings): Generator<string> {
-  const entries = ["annotations", "labels"].flatMap((field) => Object.entries(objectAt(metadata, field) ?? {}));
-  for (const [key, value] of entries) {
-    if (typeof value === "string" || value === null) continue;
-    if (!CONTROLLER_KEYS.test(key) && !Object.values(settings).includes(key)) continue;
-    const fix = typeof value === "object"
-      ? "write one string, with commas between the names"
-      : `write "${value}", in quotes`;
-    yield `${quote(key)} has a value that is not a string, which the API server refuses: ${fix}`;
+  for (
+    const [key, value] of ["annotations", "labels"].flatMap((field) => Object.entries(objectAt(metadata, field) ?? {}))
+  ) {
+    if (typeof value !== "string" && value !== null && isOurKey(key, settings)) yield nonStringMistake(key, value);
   }
 }
 
-export function lint({ object: raw, at }: Manifest, settings: Settings): Finding[] {
+/** Removes the annotations whose value has a variable, and returns them. */
+function takeVariables(metadata: unknown): [key: string, value: string][] {
+  const found = textsAt(metadata, "annotations").filter(([, value]) => hasVariable(value));
+  for (const [key] of found) delete objectAt(metadata, "annotations")?.[key];
+  return found;
+}
+
+/** A patch has only the fields that it changes. Gives it a container, so that its lack is no mistake. */
+function withContainer(object: KubeObject, { name, templatePath }: Kind): KubeObject {
+  if (
+    name === "custom" || dig(object, "spec", "workloadRef") ||
+    listAt(object, ...templatePath, "spec", "containers").length > 0
+  ) {
+    return object;
+  }
+  const podSpec = [...templatePath, "spec"].reduce<JsonObject>(
+    (parent, field) => parent[field] = objectAt(parent, field) ?? {},
+    object,
+  );
+  podSpec.containers = [{}];
+  return object;
+}
+
+export function lint({ object: written, at, repeatedKeys }: Manifest, settings: Settings): Finding[] {
+  const raw = structuredClone(written);
   const kind = textAt(raw, "kind") ?? "";
   const name = textAt(raw, "metadata", "name") ?? textAt(raw, "metadata", "generateName") ?? "";
   const namespace = textAt(raw, "metadata", "namespace") ?? "";
-  const texts = (field: string) => Object.fromEntries(textsAt(raw, "metadata", field));
-  const metadata = { name, namespace, uid: "", resourceVersion: "0", annotations: texts("annotations") };
-  const object: KubeObject = { ...raw, metadata: { ...objectAt(raw, "metadata"), ...metadata, managedFields: [] } };
-  const workloadKind = kindOf(raw, settings);
+  const workloadKind = kind ? kindOf(raw, settings) : undefined;
+  const isSource = SOURCE_KINDS.some((source) => source === kind);
+  const places = [raw.metadata, ...workloadKind ? [dig(raw, ...workloadKind.templatePath, "metadata")] : []];
+  const variables = places.flatMap(takeVariables);
+  const annotations = Object.fromEntries(textsAt(raw, "metadata", "annotations"));
+  const metadata = {
+    ...objectAt(raw, "metadata"),
+    name,
+    namespace,
+    uid: "",
+    resourceVersion: "0",
+    annotations,
+    managedFields: [],
+  };
+  const object: KubeObject = { ...raw, metadata };
 
-  const mistakes = [...nonStringValues(raw.metadata, settings)];
+  const mistakes = [
+    ...repeatedKeys.filter((key) => isOurKey(key, settings))
+      .map((key) =>
+        `${quote(key)} stands twice, and only its last value counts: write one value, with commas between the names`
+      ),
+    ...kind ? places.flatMap((place) => [...nonStringValues(place, settings)]) : [],
+    ...variables.flatMap(([key, value]) => lintPair(key, value, settings)),
+  ];
+  const notes = variables.filter(([key]) => isOurKey(key, settings)).map(([key]) =>
+    `the value of ${key} has a variable, so it was not checked`
+  );
   if (workloadKind) {
-    mistakes.push(...nonStringValues(dig(raw, ...workloadKind.templatePath, "metadata"), settings));
-    mistakes.push(...readWorkload(workloadKind, object, settings).mistakes);
+    mistakes.push(...readWorkload(workloadKind, withContainer(object, workloadKind), settings).mistakes);
+  } else if (isSource) mistakes.push(...findSourceMistakes(object, settings));
+  else if (kind === "Namespace") mistakes.push(...readPolicyOverrides(annotations).problems);
+  const followKey = workloadKind || isSource
+    ? undefined
+    : Object.keys(annotations).find((key) => isFollowKey(key, settings));
+  if (followKey && WITHOUT_WORKLOADS.test(textAt(raw, "apiVersion") ?? "")) {
+    mistakes.push(`${followKey} does nothing on a ${kind}: put it on the workloads that should roll`);
+  } else if (followKey && kind) {
+    notes.push(`${followKey} counts here only with --workload-kind, or if an operator copies it to a workload`);
   }
-  if (SOURCE_KINDS.some((source) => source === kind)) mistakes.push(...findSourceMistakes(object, settings));
-  if (kind === "Namespace") mistakes.push(...readPolicyOverrides(metadata.annotations).problems);
-  return mistakes.map((mistake) => ({ ...finding("problem", "annotation", { kind, namespace, name }, mistake), at }));
+
+  // A message quotes a value, so a Secret's data is never searched.
+  const checked = workloadKind || isSource || kind === "Namespace"
+    ? places.map((place) => dig(place, "annotations"))
+    : [];
+  mistakes.push(
+    ...lintNested(raw, settings, new Set([...checked, ...kind === "Secret" ? [raw.data, raw.stringData] : []])),
+  );
+  const subject = kind ? { kind, namespace, name } : null;
+  return [
+    ...[...new Set(mistakes)].map((mistake) => ({ ...finding("problem", "annotation", subject, mistake), at })),
+    ...notes.map((note) => ({ ...finding("note", "annotation", subject, note), at })),
+  ];
 }

@@ -8,25 +8,31 @@ import type { KubeObject, Resource } from "../../api/types.ts";
 import { policyOf } from "../../match/policy.ts";
 import { readPolicyOverrides } from "../../options/overrides.ts";
 import { sourceId } from "../../source/id.ts";
-import { SOURCE_KINDS, type SourceKind } from "../../source/source.ts";
+import {
+  ALLOW_NAMESPACES_ANNOTATION,
+  readSourceAnnotations,
+  SOURCE_KINDS,
+  type SourceKind,
+  type SourceRef,
+} from "../../source/source.ts";
 import { WAVE_ANNOTATION } from "../../workload/follow_rules.ts";
 import { KINDS } from "../../workload/kinds.ts";
 import { findSourceMistakes } from "../../workload/mistakes.ts";
 import { isRunOfCronJob, readWorkload } from "../../workload/workload.ts";
-import { type Installation, whyExcluded } from "../installation.ts";
+import { cannotReadNamespace, type Installation, UNSEEN_POLICY, whyExcluded } from "../installation.ts";
 import { byName, type Finding, finding, type ObjectName } from "../reports.ts";
 import { whyKindIsOff, whySourcesAreOff } from "../scope.ts";
 import type { Session } from "../session.ts";
 import { everyKind } from "../target.ts";
 import { isServed } from "./controller.ts";
 import { differences } from "./differences.ts";
+import { namedSources } from "../../match/follow.ts";
+import type { Needs } from "./rights.ts";
 
-export interface CheckedObjects {
+export interface CheckedObjects extends Needs {
   readonly findings: readonly Finding[];
   /** The uids of the workloads that were checked. */
   readonly workloads: ReadonlySet<string>;
-  /** True if the settings or any annotation ask for `reload-strategy: evict`, which needs further rights. */
-  readonly evicts: boolean;
 }
 
 /**
@@ -42,6 +48,8 @@ export async function checkObjects(
   const findings: Finding[] = [];
   const workloads = new Set<string>();
   const sourceNames = new Map<string, string[]>();
+  const crossNamespace: [ObjectName, SourceRef][] = [];
+  let hasNamespacePolicies = false;
   let evicts = settings.reloadStrategy === "evict";
 
   /**
@@ -68,7 +76,10 @@ export async function checkObjects(
   const readNamespace = ({ metadata: { name, annotations } }: KubeObject) => {
     const { problems, overrides } = readPolicyOverrides(annotations);
     evicts ||= overrides.reloadStrategy === "evict";
-    report({ kind: "Namespace", namespace: "", name }, problems);
+    const hasPolicy = Object.keys(overrides).length > 0;
+    hasNamespacePolicies ||= hasPolicy;
+    const unseen = hasPolicy && cannotReadNamespace(installation, name) ? [UNSEEN_POLICY] : [];
+    report({ kind: "Namespace", namespace: "", name }, [...problems, ...unseen]);
   };
   const named = onlyNamespace ? [onlyNamespace] : settings.namespaces;
   if (named.length > 0 || !await session.list({ resource: NAMESPACES, metadataOnly: true }, readNamespace)) {
@@ -113,10 +124,19 @@ export async function checkObjects(
       workloads.add(uid);
       evicts ||= policyOf(workload, undefined, settings).reloadStrategy === "evict";
       report(subject, mistakes);
+      for (const ref of namedSources(workload)) if (ref.namespace !== namespace) crossNamespace.push([subject, ref]);
       if (!settings.wave && object.metadata.annotations?.[WAVE_ANNOTATION] === "true") {
         findings.push(finding("note", "annotation", subject, `${WAVE_ANNOTATION} is read only with --wave`));
       }
     }, isOptional);
+  }
+
+  for (const [subject, { kind, namespace, name }] of crossNamespace) {
+    const source = await session.tryGet({ resource: SOURCE_RESOURCES[kind], namespace, name, metadataOnly: true });
+    if (!source || readSourceAnnotations(source, settings).allowedNamespaces.includes(subject.namespace)) continue;
+    report(subject, [
+      `it does not follow the ${kind} ${namespace}/${name}: add ${subject.namespace} to ${ALLOW_NAMESPACES_ANNOTATION} there`,
+    ]);
   }
 
   const inScope = [];
@@ -125,5 +145,5 @@ export async function checkObjects(
     if (!namespace || !await whyExcluded(session, installation, namespace)) inScope.push(found);
   }
   inScope.sort((a, b) => a.object && b.object ? byName(a.object, b.object) : Number(!a.object) - Number(!b.object));
-  return { findings: inScope, workloads, evicts };
+  return { findings: inScope, workloads, evicts, hasNamespacePolicies };
 }

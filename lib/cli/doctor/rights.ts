@@ -54,6 +54,12 @@ function* toFindPods(kinds: readonly Kind[], evicts: boolean): Generator<Right> 
 function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts: boolean): Generator<Right> {
   for (const kind of watchedDataKinds(settings)) {
     yield right("list watch", SOURCE_RESOURCES[kind], true, `changes to ${kind}s roll late or never`);
+    yield right(
+      "get",
+      SOURCE_RESOURCES[kind],
+      true,
+      "a workload can stay unverified after a failover or a restore of etcd",
+    );
   }
   if (settings.csi) {
     yield right("list watch", POD_STATUSES, true, "rotations of CSI secrets roll late or never");
@@ -89,23 +95,27 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
   if (evicts) yield right("create", PODS, true, NOT_EVICTED, { subresource: "eviction" });
 }
 
-/**
- * `kinds` are the kinds of workload that the settings turn on and the API server serves. `evicts` is true if the
- * settings or any annotation ask for `reload-strategy: evict`.
- */
+/** What the settings and the cluster's annotations ask for, beyond what every controller does. */
+export interface Needs {
+  /** `reload-strategy: evict` */
+  readonly evicts: boolean;
+  readonly hasNamespacePolicies: boolean;
+}
+
+/** `kinds` are the kinds of workload that the settings turn on and the API server serves. */
 export function* rightsFor(
   settings: Settings,
   controllerNamespace: string,
   kinds: readonly Kind[],
-  evicts: boolean,
+  { evicts, hasNamespacePolicies }: Needs,
 ): Generator<Right> {
   const { namespaces, namespaceSelector, liveConfig } = settings;
   const unread = "policies on a namespace, such as reroll.dev/hold, are ignored";
   for (const namespace of namespaces.length > 0 ? namespaces : [undefined]) {
     for (const needed of inWatchedNamespaces(settings, kinds, evicts)) yield { ...needed, namespace };
-    if (namespace) yield right("get", NAMESPACES, false, unread, { namespace, name: namespace });
+    if (namespace) yield right("get", NAMESPACES, hasNamespacePolicies, unread, { namespace, name: namespace });
     else if (namespaceSelector) yield right("list watch", NAMESPACES, true, "--namespace-selector matches nothing");
-    else yield right("list watch", NAMESPACES, false, unread);
+    else yield right("list watch", NAMESPACES, hasNamespacePolicies, unread);
   }
   for (const resource of liveConfig ? [SOURCE_RESOURCES.Secret, CONFIG_MAPS] : []) {
     yield right("list watch", resource, false, "--live-config cannot read that object", {

@@ -2,9 +2,16 @@
 
 import { type CommandResult, counted, EXIT, type OutputLine } from "../output.ts";
 import { type Finding, nameOf, styled } from "../reports.ts";
+import type { Format } from "../flags.ts";
+import { toSarif } from "./sarif.ts";
 
 /** `checked` says what was looked at, such as "5 workloads". */
-export function summarize(findings: readonly Finding[], checked: string, notes: readonly string[]): CommandResult {
+export function summarize(
+  findings: readonly Finding[],
+  checked: string,
+  notes: readonly string[],
+  format: Format,
+): CommandResult {
   const count = (level: Finding["level"]) => findings.filter((found) => found.level === level).length;
   const lines: OutputLine[] = findings.map(({ level, check, object, at, message }) => [
     styled(level),
@@ -14,5 +21,5 @@ export function summarize(findings: readonly Finding[], checked: string, notes: 
   const unchecked = count("unchecked") > 0 ? `, and ${counted(count("unchecked"), "check")} not made` : "";
   lines.push(...lines.length > 0 ? [""] : [], `${counted(count("problem"), "problem")} in ${checked}${unchecked}.`);
   const exit = count("problem") > 0 ? EXIT.found : count("unchecked") > 0 ? EXIT.incomplete : EXIT.ok;
-  return { exit, json: { findings }, lines, notes };
+  return { exit, json: format === "sarif" ? toSarif(findings) : { findings }, lines, notes };
 }

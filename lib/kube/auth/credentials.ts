@@ -2,13 +2,8 @@
 
 import type { Clock } from "../../base/clock.ts";
 import { readBytes, UnreadableFile, variable } from "./files_and_env.ts";
-import { type Credentials, CredentialsError } from "./identity.ts";
+import { type Credentials, CredentialsError, type CredentialsOptions } from "./identity.ts";
 import { inClusterCredentials } from "./in_cluster.ts";
-
-export interface CredentialsOptions {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-}
 
 /**
  * Uses the first that is present of `--kubeconfig`, `KUBECONFIG`, the pod's service account and `~/.kube/config`.
@@ -17,12 +12,12 @@ export interface CredentialsOptions {
  * might lead to a different cluster.
  */
 export async function findCredentials(options: CredentialsOptions, clock: Clock): Promise<Credentials> {
-  const context = options.context || undefined;
+  const { context, cluster, user, server, token, as } = options;
   const read = async (path: string) => ({ path, bytes: await readBytes(path) });
   const fromFiles = async (files: { path: string; bytes: Uint8Array }[]) => {
     // Imported on demand, so that a pod that uses its service account never loads the YAML parser or text decoders.
     const { kubeconfigCredentials } = await import("./kubeconfig.ts");
-    return kubeconfigCredentials(files, context, clock);
+    return kubeconfigCredentials(files, options, clock);
   };
   const tried: string[] = [];
   const noCredentials = () => new CredentialsError(`Found no credentials for a cluster. Tried ${tried.join("; ")}`);
@@ -57,7 +52,8 @@ export async function findCredentials(options: CredentialsOptions, clock: Clock)
   tried.push("KUBECONFIG: not set");
 
   const inCluster = "the pod's service account";
-  if (context) tried.push(`${inCluster}: skipped, because --context asks for a kubeconfig`);
+  const flag = Object.entries({ context, cluster, user, server, token, as }).find(([, value]) => value)?.[0];
+  if (flag) tried.push(`${inCluster}: skipped, because --${flag} asks for a kubeconfig`);
   else {
     const credentials = await inClusterCredentials(clock).catch(recordFailure(inCluster));
     if (credentials) return credentials;
@@ -66,6 +62,6 @@ export async function findCredentials(options: CredentialsOptions, clock: Clock)
   const home = variable("HOME") ?? variable("USERPROFILE");
   if (!home) tried.push("~/.kube/config: HOME is not set");
   const file = home && await read(`${home}/.kube/config`).catch(recordFailure("~/.kube/config"));
-  if (!file) throw noCredentials();
-  return fromFiles([file]);
+  if (!file && !server) throw noCredentials();
+  return fromFiles(file ? [file] : []);
 }

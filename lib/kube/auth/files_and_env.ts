@@ -25,6 +25,8 @@ export class UnreadableFile extends CredentialsError {
 
 /** @throws {UnreadableFile} with the path and the reason. */
 export async function readBytes(path: string): Promise<Uint8Array> {
+  // Deno opens a file under /dev or /proc only with every permission.
+  if (path === "/dev/stdin") return await new Response(Deno.stdin.readable).bytes();
   if (Deno.permissions.querySync({ name: "read", path }).state !== "granted") {
     throw new UnreadableFile(path, "is outside what this process may read");
   }
@@ -32,6 +34,9 @@ export async function readBytes(path: string): Promise<Uint8Array> {
     return await Deno.readFile(path);
   } catch (error) {
     if (error instanceof Deno.errors.NotFound) throw new UnreadableFile(path, "does not exist", true);
+    if (error instanceof Deno.errors.NotCapable) {
+      throw new UnreadableFile(path, "is a special file that Deno does not open: pipe it in, and name /dev/stdin");
+    }
     throw new UnreadableFile(path, `cannot be read: ${messageOf(error)}`);
   }
 }

@@ -2,13 +2,35 @@
 
 import type { Clock } from "../../base/clock.ts";
 
+/** kubectl's flags of the same names. All but `kubeconfig` choose from the kubeconfig, or override it. */
+export interface CredentialsOptions {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly cluster?: string;
+  readonly user?: string;
+  readonly server?: string;
+  readonly token?: string;
+  readonly as?: string;
+  readonly asGroup?: readonly string[];
+  readonly certificateAuthority?: string;
+  readonly insecureSkipTlsVerify?: boolean;
+}
+
 /** The headers and TLS material with which a request is sent. Certificates and keys are PEM. */
 export interface Identity {
   readonly headers: Readonly<Record<string, string>>;
   readonly ca?: string;
   readonly cert?: string;
   readonly key?: string;
+  /** Sends a request with this identity. Without it, the client uses `fetch` with the TLS material above. */
+  readonly send?: Send;
 }
+
+/** Like `fetch`, and follows no redirect. */
+export type Send = (
+  url: string,
+  init: { method: string; headers: Record<string, string>; body: string | undefined; signal: AbortSignal },
+) => Promise<Response>;
 
 /** Supplies an identity that can change while reroll runs, because tokens and certificates are rotated. */
 export interface IdentitySource {
@@ -24,7 +46,6 @@ export interface Credentials extends IdentitySource {
   readonly server: string;
   /** The namespace of the pod, or of the kubeconfig's context if that sets one. */
   readonly namespace?: string;
-  readonly proxy?: Deno.Proxy;
 }
 
 /** Credentials are missing or unusable. The message is shown to the user, so it must not quote a credential. */

@@ -28,6 +28,9 @@ export async function inClusterCredentials(clock: Clock): Promise<Credentials> {
     .then((bytes) => decodeUtf8(bytes).trim() || undefined, () => undefined);
 
   exemptFromProxy(host);
+  // Deno would add the cluster's CA to the public roots, and any public CA could then pass for the API server.
+  // This list of stores is empty. Alerts and the webhook name their roots themselves.
+  if (mayUseVariable("DENO_TLS_CA_STORE")) Deno.env.set("DENO_TLS_CA_STORE", ",");
   return { ...identitySource, server: url.origin, namespace };
 }
 

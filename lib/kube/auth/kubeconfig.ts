@@ -2,10 +2,21 @@
 
 import { Buffer } from "node:buffer";
 import type { Clock } from "../../base/clock.ts";
-import { rotatingFile } from "./files_and_env.ts";
-import { bearer, checkedPem, type Credentials, type FreshIdentity, renewing, REREAD_FILES_MS } from "./identity.ts";
+import { rotatingFile, variable } from "./files_and_env.ts";
+import {
+  bearer,
+  checkedPem,
+  type Credentials,
+  type CredentialsOptions,
+  type FreshIdentity,
+  renewing,
+  REREAD_FILES_MS,
+} from "./identity.ts";
 import { runPlugin } from "./kubeconfig_exec.ts";
 import { decodeFile, type KubeconfigFile, type Section, selectContext } from "./kubeconfig_file.ts";
+import { bypassesProxy, endpointOf } from "../../base/host_list.ts";
+import { objectAt } from "../../base/json.ts";
+import { type Transport, withTransport } from "./kubeconfig_transport.ts";
 
 /** Reads the user's credentials. `ca` is the cluster's CA, which only an exec plugin with `provideClusterInfo` uses. */
 type ReadUser = (ca: string | undefined) => Promise<FreshIdentity>;
@@ -14,23 +25,33 @@ const anonymous: ReadUser = () => Promise.resolve({ identity: { headers: {} }, f
 
 export async function kubeconfigCredentials(
   files: readonly KubeconfigFile[],
-  context: string | undefined,
+  options: CredentialsOptions,
   clock: Clock,
 ): Promise<Credentials> {
-  const { namespace, cluster, user } = selectContext(files, context);
+  const { namespace, cluster, user } = selectContext(files, options);
   const url = serverOf(cluster);
-  const proxy = proxyOf(cluster);
-  const impersonation = impersonationOf(user);
-  const readCa = pemReader(cluster, "certificate-authority");
+  const server = url.origin + url.pathname.replace(/\/+$/, "");
   // As with kubectl, credentials are never sent over plain HTTP. HTTP is for `kubectl proxy`, which adds its own.
-  const readUser = url.protocol === "https:" ? userReader(user, cluster, clock) : anonymous;
-
+  const isSecure = url.protocol === "https:";
+  const transport: Transport = {
+    cluster: {
+      server,
+      skipTLSVerify: cluster.flag("insecure-skip-tls-verify"),
+      tlsServerName: cluster.text("tls-server-name"),
+      proxyUrl: proxyOf(cluster, url),
+    },
+    authProvider: isSecure && !user.text("token") ? authProviderOf(user) : undefined,
+    impersonation: impersonationOf(user),
+  };
+  const readCa = pemReader(cluster, "certificate-authority");
+  const readUser = isSecure ? userReader(user, cluster, clock) : anonymous;
   const identitySource = await renewing(clock, async () => {
     const ca = await readCa();
     const { identity, freshForMs } = await readUser(ca);
-    return { identity: { ...identity, headers: { ...identity.headers, ...impersonation }, ca }, freshForMs };
+    checkClientCertificate(identity.cert, user);
+    return { identity: await withTransport({ ...identity, ca }, transport), freshForMs };
   });
-  return { ...identitySource, server: url.origin + url.pathname.replace(/\/+$/, ""), namespace, proxy };
+  return { ...identitySource, server, namespace };
 }
 
 function serverOf(cluster: Section): URL {
@@ -38,37 +59,42 @@ function serverOf(cluster: Section): URL {
   if (!server) throw cluster.error("has no server");
   const url = URL.parse(server.includes("://") ? server : `https://${server}`);
   if (!url || !/^https?:$/.test(url.protocol)) throw cluster.error("has a server that is not an http or https URL");
-  if (url.protocol === "http:") return url;
-
-  if (cluster.flag("insecure-skip-tls-verify")) {
-    throw cluster.error(
-      "sets insecure-skip-tls-verify, which is not supported: give its certificate-authority, or use `kubectl proxy`",
-    );
-  }
-  if ((cluster.text("tls-server-name") ?? url.hostname) !== url.hostname) {
-    throw cluster.error(
-      "sets tls-server-name, which is not supported: use a name from its certificate as the server, or `kubectl proxy`",
-    );
-  }
   return url;
 }
 
-function proxyOf(cluster: Section): Deno.Proxy | undefined {
-  const text = cluster.text("proxy-url");
+/** As kubectl chooses it: `proxy-url` always applies, and the variables never do for a server on loopback. */
+function proxyOf(cluster: Section, server: URL): string | undefined {
+  const fromEnvironment = (name: string) => variable(name) ?? variable(name.toLowerCase());
+  const isDirect = bypassesProxy(`localhost,127.0.0.0/8,::1,${fromEnvironment("NO_PROXY") ?? ""}`, endpointOf(server));
+  const name = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";
+  const text = cluster.text("proxy-url") ?? (isDirect ? undefined : fromEnvironment(name));
   if (!text) return undefined;
-  const url = URL.parse(text);
+  const url = URL.parse(text.includes("://") ? text : `http://${text}`);
   if (!url || !/^(https?|socks5h?):$/.test(url.protocol)) {
-    throw cluster.error("has a proxy-url that is not an http, https or socks5 URL");
+    throw cluster.error(`has a proxy-url, or a ${name}, that is not an http, https or socks5 URL`);
   }
-  // The password is passed apart from the URL, because error messages may quote the URL.
-  const address = { url: `${url.protocol}//${url.host}` };
-  if (!url.username) return address;
-  try {
-    const basicAuth = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
-    return { ...address, basicAuth };
-  } catch {
-    throw cluster.error("has a proxy-url with a stray % in its user or password; write it as %25");
-  }
+  // Like kubectl, let a SOCKS proxy resolve the server's name.
+  return url.href.replace(/^socks5:/, "socks5h:");
+}
+
+function authProviderOf(user: Section): Transport["authProvider"] {
+  if (!user.raw("auth-provider")) return undefined;
+  const provider = user.section("auth-provider");
+  // A refresh token is often good for one use. reroll cannot save the next one, so using it would log kubectl out.
+  const { "refresh-token": _unused, ...config } = objectAt(provider.raw("config")) ?? {};
+  return { name: provider.text("name"), config };
+}
+
+/** Deno's TLS library reads no X.509 version 1 certificate, and its own error blames the key. */
+function checkClientCertificate(pem: string | undefined, user: Section): void {
+  const der = Buffer.from(pem?.replace(/-----.*-----/g, "") ?? "", "base64");
+  const afterHeader = (at: number) => at + 2 + ((der[at + 1] ?? 0) > 0x80 ? der[at + 1]! - 0x80 : 0);
+  // Only later versions begin with a version field. Version 1 begins with the serial number, an INTEGER.
+  if (der[afterHeader(afterHeader(0))] !== 0x02) return;
+  throw user.error(
+    "has an X.509 version 1 client certificate, which Deno cannot use: give --token, or run `kubectl proxy` and give " +
+      "its address as --server",
+  );
 }
 
 /** Returns a reader for a PEM field such as `client-key`. Inline data (`client-key-data`) wins over the file. */
@@ -99,7 +125,6 @@ function authorizationReader(user: Section): () => Promise<Record<string, string
 }
 
 function userReader(user: Section, cluster: Section, clock: Clock): ReadUser {
-  if (user.raw("auth-provider")) throw user.error("has an auth-provider, which is not supported: use an exec plugin");
   const readAuthorization = authorizationReader(user);
   const readCert = pemReader(user, "client-certificate");
   const readKey = pemReader(user, "client-key");
@@ -111,20 +136,18 @@ function userReader(user: Section, cluster: Section, clock: Clock): ReadUser {
   };
 }
 
-/**
- * The impersonation headers for the user's `as` fields. A field that cannot be sent is an error, because ignoring it
- * would make reroll act with other rights than the user asked for.
- */
-function impersonationOf(user: Section): Record<string, string> {
-  const groups = user.texts("as-groups");
-  // `fetch` joins repeated headers with commas, so the API server would read several groups as one name.
-  if (groups.length > 1 || user.section("as-user-extra").keys().length > 0) {
-    throw user.error("has several as-groups or an as-user-extra, which is not supported: use `kubectl proxy`");
-  }
-  const headers: Record<string, string> = {};
-  for (const [part, value] of Object.entries({ user: user.text("as"), uid: user.text("as-uid"), group: groups[0] })) {
-    // `fetch` sends each character of a header as one byte, and the API server decodes those bytes as UTF-8.
-    if (value) headers[`impersonate-${part}`] = Buffer.from(value).toString("latin1");
-  }
-  return headers;
+function impersonationOf(user: Section): Record<string, string[]> {
+  const extra = user.section("as-user-extra");
+  const parts: [string, (string | undefined)[]][] = [
+    ["user", [user.text("as")]],
+    ["uid", [user.text("as-uid")]],
+    ["group", user.texts("as-groups")],
+    ...extra.keys().map((key): [string, string[]] => [`extra-${encodeURIComponent(key)}`, extra.texts(key)]),
+  ];
+  // Each character of a header is sent as one byte, and the API server decodes those bytes as UTF-8.
+  const encoded = (values: (string | undefined)[]) =>
+    values.flatMap((value) => value ? Buffer.from(value).toString("latin1") : []);
+  return Object.fromEntries(
+    parts.map(([part, values]) => [`impersonate-${part}`, encoded(values)]).filter(([, values]) => values?.length),
+  );
 }

@@ -3,7 +3,7 @@
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { dirname, resolve } from "node:path";
 import { parseDocument } from "yaml";
-import { CredentialsError } from "./identity.ts";
+import { CredentialsError, type CredentialsOptions } from "./identity.ts";
 
 export interface KubeconfigFile {
   readonly path: string;
@@ -41,6 +41,11 @@ export class Section {
 
   error(problem: string): CredentialsError {
     return new CredentialsError(`The ${this.origin} ${problem}`);
+  }
+
+  /** A copy in which these fields are replaced. */
+  with(fields: Readonly<Record<string, unknown>>): Section {
+    return new Section({ ...this.#fields, ...fields }, this.#label, this.#file);
   }
 
   keys(): string[] {
@@ -115,12 +120,12 @@ function parse({ path, bytes }: KubeconfigFile): Section {
 }
 
 /**
- * Finds the context `wanted`, or else the current one. If several files set `current-context` or define the same name,
+ * Finds the context that `options` names, or else the current one, and applies the other options. If several files set `current-context` or define the same name,
  * the first file wins.
  */
-export function selectContext(files: readonly KubeconfigFile[], wanted: string | undefined): Context {
+export function selectContext(files: readonly KubeconfigFile[], options: CredentialsOptions): Context {
   const configs = files.map(parse);
-  const paths = files.map(({ path }) => path).join(", ");
+  const paths = files.map(({ path }) => path).join(", ") || "the flags";
 
   function find(kind: "context" | "cluster" | "user", name: string): Section {
     const entries = configs.flatMap((config) => config.sections(`${kind}s`));
@@ -130,15 +135,26 @@ export function selectContext(files: readonly KubeconfigFile[], wanted: string |
     throw new CredentialsError(`There is no ${kind} ${JSON.stringify(name)} in ${paths}; found ${known}`);
   }
 
-  const name = wanted ?? configs.map((config) => config.text("current-context")).find(Boolean);
-  if (!name) throw new CredentialsError(`There is no current-context in ${paths}; choose one with --context`);
-  const context = find("context", name);
-  const cluster = context.text("cluster");
-  if (!cluster) throw context.error("names no cluster");
-  const user = context.text("user");
+  const name = options.context || configs.map((config) => config.text("current-context")).find(Boolean);
+  if (!name && !options.server && !options.cluster) {
+    throw new CredentialsError(`There is no current-context in ${paths}; choose one with --context`);
+  }
+  const context = name ? find("context", name) : new Section({}, "context", paths);
+  const [cluster, user] = [options.cluster ?? context.text("cluster"), options.user ?? context.text("user")];
+  if (!cluster && !options.server) throw context.error("names no cluster");
+  const { server, certificateAuthority, insecureSkipTlsVerify, token, as, asGroup } = options;
   return {
     namespace: context.text("namespace"),
-    cluster: find("cluster", cluster),
-    user: user ? find("user", user) : new Section({}, "anonymous user", paths),
+    cluster: (cluster ? find("cluster", cluster) : new Section({}, "cluster", paths)).with({
+      ...server && { server },
+      ...certificateAuthority &&
+        { "certificate-authority": resolve(certificateAuthority), "certificate-authority-data": null },
+      ...insecureSkipTlsVerify && { "insecure-skip-tls-verify": true },
+    }),
+    user: (user ? find("user", user) : new Section({}, "anonymous user", paths)).with({
+      ...token && { token, tokenFile: null },
+      ...as && { as },
+      ...asGroup?.length && { "as-groups": asGroup },
+    }),
   };
 }

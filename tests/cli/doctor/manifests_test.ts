@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import * as fc from "fast-check";
 import { stringify } from "yaml";
 import { lint } from "../../../lib/cli/doctor/lint.ts";
-import { decode, readManifests } from "../../../lib/cli/doctor/manifests.ts";
+import { decode, readManifests } from "../../../lib/cli/manifests.ts";
 import { CommandError } from "../../../lib/cli/output.ts";
 import { DEFAULT_SETTINGS } from "../../../lib/options/table.ts";
 import { workloadManifest } from "../../support/scenario.ts";
@@ -87,7 +87,7 @@ Deno.test("an error names the place and never quotes the text", () => {
       (error: Error) => /^file:\d: /.test(error.message) && !error.message.includes("unter2"),
     );
   }
-  assert.throws(() => readManifests("replicas: 3\n", "values.yaml"), /values.yaml:1: .* has no kind/);
+  assert.throws(() => readManifests("hunter2\n", "notes.yaml"), /notes.yaml:1: .* has no fields/);
 });
 
 Deno.test("any shape of a manifest gives findings or a clear error", () => {

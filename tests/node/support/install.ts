@@ -1,13 +1,10 @@
 /** A reroll of one namespace, which runs as a process, and what it tells its users. */
 import assert from "node:assert/strict";
-import { join } from "node:path";
-import { tempDir } from "../../../tools/at_exit.ts";
-import { run } from "../../../tools/child.ts";
-import { projectPath } from "../../../tools/project.ts";
 import { eventually, type Json } from "../../support/cluster.ts";
 import type { Reroll } from "../../support/reroll.ts";
 import { grant, RELOADER_V1, type Rule, tokenWith } from "../../support/rights.ts";
 import type { Scenario } from "../../support/scenario.ts";
+import { commandJson } from "../../support/commands.ts";
 
 export const RIGHTS = ["its own rights", "the rights of Reloader's chart"] as const;
 export type RightsName = typeof RIGHTS[number];
@@ -16,14 +13,6 @@ export type RightsName = typeof RIGHTS[number];
 export const SHIPPED = ["--debounce=2s", "--compare=consumed"];
 
 const TIMEOUT_MS = 120_000;
-let commands: Promise<string> | undefined;
-
-async function bundleCommands(): Promise<string> {
-  const bundle = join(tempDir("commands").path, "cli.js");
-  await run(Deno.execPath(), ["bundle", "--quiet", `--output=${bundle}`, "cli.ts"], { cwd: projectPath() });
-  return bundle;
-}
-
 export class Install {
   process!: Reroll;
 
@@ -53,11 +42,9 @@ export class Install {
   /** What `reroll status` tells the administrator of each workload, by its name: `current`, `stale hold`, … */
   async status(): Promise<Record<string, string>> {
     const { name, cluster } = this.ns;
-    const command = ["status", `--namespace=${name}`, `--controller-namespace=${name}`, "--output=json"];
-    const deno = ["run", "--quiet", "--no-config", "--allow-all", await (commands ??= bundleCommands())];
-    const output = await run(Deno.execPath(), [...deno, ...command], { env: { KUBECONFIG: cluster.kubeconfig } });
+    const { workloads } = await commandJson(cluster, `status -n ${name} --controller-namespace=${name}`);
     return Object.fromEntries(
-      JSON.parse(output).workloads.map((
+      workloads.map((
         { name, state, reason }: Json,
       ) => [name, reason ? `${state} ${reason}` : state]),
     );

@@ -40,7 +40,13 @@ export async function status({ store, clock }: Cluster, rights: Rights, settings
 
   const pods = new PodChecker(tracker, () => {});
   const checkPods = (states: WorkloadState[]) => Promise.all(states.map((state) => pods.check(api, state)));
-  const snapshot = { tracker, checkPods, whyUnread() {}, mistakesOf: () => [] } as unknown as Snapshot;
+  const snapshot = {
+    tracker,
+    checkPods,
+    whyUnread() {},
+    hasUnseenPolicy() {},
+    mistakesOf: () => [],
+  } as unknown as Snapshot;
   const workloads = tracker.all().map(({ workload }) => workload).toArray();
   const assessor = await Assessor.afterPodChecks(snapshot, workloads);
   const reports = workloads.map((workload) => assessor.workload(workload, []));

@@ -2,7 +2,7 @@
 
 import type { ObjectReference } from "../api/types.ts";
 import { someOf } from "../base/text.ts";
-import type { Cause } from "../source/source.ts";
+import type { Cause } from "./source.ts";
 
 const MAX_CAUSES = 5;
 const MAX_KEYS = 5;

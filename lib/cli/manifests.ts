@@ -1,15 +1,28 @@
 /** Reads Kubernetes objects from YAML or JSON. Error messages never quote the input, which may contain a Secret. */
 
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { isMap, isNode, isSeq, LineCounter, parseAllDocuments } from "yaml";
-import { isObject, type JsonObject, textAt } from "../../base/json.ts";
-import { CommandError } from "../output.ts";
+import { isMap, isNode, isSeq, LineCounter, parseAllDocuments, visit } from "yaml";
+import { isObject, type JsonObject, textAt } from "../base/json.ts";
+import { CommandError } from "./output.ts";
 
-/** One Kubernetes object from a file. No API server has validated it. */
+/** One Kubernetes object from a file, or a document without a `kind`, such as Helm values. Nothing has validated it. */
 export interface Manifest {
   readonly object: JsonObject;
   /** Where the object starts, as `FILE:LINE`. */
   readonly at: string;
+  /** The keys that stand twice in one mapping. kubectl uses the last value, and so does `object`. */
+  readonly repeatedKeys: readonly string[];
+}
+
+function repeatedKeysIn(node: unknown): string[] {
+  const repeated: string[] = [];
+  visit(isNode(node) ? node : null, {
+    Map(_, { items }) {
+      const byKey = Map.groupBy(items, ({ key }) => String(key));
+      repeated.push(...[...byKey].filter(([, pairs]) => pairs.length > 1).map(([key]) => key));
+    },
+  });
+  return repeated;
 }
 
 /**
@@ -78,14 +91,13 @@ export function readManifests(content: string, file: string): Manifest[] {
         for (const [index, item] of items.entries()) {
           yield* objectsIn(item, isSeq(nodes) ? nodes.items[index] : undefined, start, isList ? value : undefined);
         }
-      } else if (isObject(value) && kind && !isList) {
-        yield { object: { apiVersion: list?.apiVersion, ...value, kind }, at: at(start) };
-      } else if (!isObject(value) || Object.keys(value).length > 0) {
+      } else if (isList || (offset === 0 && !isObject(value))) {
         throw new CommandError(
-          `${at(start)}: this is not a Kubernetes object, because it ${
-            isList ? "has no list of items" : "has no kind"
-          }`,
+          `${at(start)}: this is not a Kubernetes object, because it has no ${isList ? "list of items" : "fields"}`,
         );
+      } else if (isObject(value) && Object.keys(value).length > 0) {
+        const object = kind ? { apiVersion: list?.apiVersion, ...value, kind } : value;
+        yield { object, at: at(start), repeatedKeys: repeatedKeysIn(node) };
       }
     }
 

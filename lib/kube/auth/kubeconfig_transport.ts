@@ -1,0 +1,90 @@
+/**
+ * Sends requests with `node:https`, which can do what `fetch` cannot: skip or redirect the check of the server's name,
+ * trust the cluster's CA alone, and ignore the proxy variables. `@kubernetes/client-node` turns the kubeconfig's TLS
+ * options, proxy and auth provider into an agent and a token.
+ */
+
+import type { Cluster, User } from "@kubernetes/client-node";
+import { Buffer } from "node:buffer";
+import { once } from "node:events";
+import http from "node:http";
+import https from "node:https";
+import tls from "node:tls";
+import { CredentialsError, type Identity, type Send } from "./identity.ts";
+import { messageOf } from "../../base/text.ts";
+
+/** Undefined in the pod's bundle, which leaves the library out. */
+const library = await import("@kubernetes/client-node/dist/config.js").catch(() => undefined);
+
+export interface Transport {
+  readonly cluster: Pick<Cluster, "server" | "skipTLSVerify" | "tlsServerName" | "proxyUrl">;
+  readonly authProvider: User["authProvider"];
+  /** The API server reads several groups only from several headers of one name. */
+  readonly impersonation: Readonly<Record<string, string[]>>;
+}
+
+/** The identity with its way to send requests, and with the auth provider's token if there is one. */
+export async function withTransport(
+  identity: Identity,
+  { cluster, authProvider, impersonation }: Transport,
+): Promise<Identity> {
+  if (!library) throw new CredentialsError("This build is for a pod, and reads no kubeconfig: use kubectl-reroll");
+  const { KubeConfig } = library;
+  const base64 = (pem: string | undefined) => pem && Buffer.from(pem).toString("base64");
+  const isPlain = cluster.server.startsWith("http:");
+  const roots = identity.ca ?? [...tls.getCACertificates("system"), ...tls.getCACertificates("default")].join("\n");
+  async function connect(keepAlive: boolean) {
+    const config = new KubeConfig();
+    config.loadFromClusterAndUser(
+      // The library takes a plain HTTP server only together with `skipTLSVerify`.
+      { ...cluster, name: "cluster", caData: base64(roots), skipTLSVerify: cluster.skipTLSVerify || isPlain },
+      { name: "user", certData: base64(identity.cert), keyData: base64(identity.key), authProvider },
+    );
+    const options = { agent: new http.Agent(), headers: {} as Record<string, string> };
+    // The library's errors can quote what a provider printed.
+    await config.applyToHTTPSOptions(options).catch(() => {
+      throw new CredentialsError(`The auth-provider ${authProvider?.name} gave no token: log in, and try again`);
+    });
+    return { agent: Object.assign(options.agent, { keepAlive }), authorization: options.headers.Authorization };
+  }
+  // Deno sends a request again if a reused connection closes without a reply, so each write gets a new connection.
+  const [{ agent: forReads, authorization }, { agent: forWrites }] = [await connect(true), await connect(false)];
+  const closeIdle = () => Object.values(forReads.freeSockets).flat().forEach((socket) => socket?.destroy());
+
+  const send: Send = async (url, { method, headers, body, signal }) => {
+    const request = (isPlain ? http : https).request(url, {
+      method,
+      agent: method === "GET" ? forReads : forWrites,
+      signal,
+      headers: { ...headers, ...impersonation },
+      ...cluster.tlsServerName && { servername: cluster.tlsServerName },
+    });
+    // Whatever stalled this connection has probably broken the idle ones too.
+    signal.addEventListener("abort", closeIdle);
+    try {
+      const [reply] = await once(request.on("error", () => {}).end(body), "response") as [http.IncomingMessage];
+      return responseOf(reply);
+    } catch (error) {
+      throw new Error(`${new URL(url).host}: ${messageOf(error)}`);
+    }
+  };
+  return { ...identity, headers: { ...identity.headers, ...authorization && { authorization } }, send };
+}
+
+function responseOf(reply: http.IncomingMessage): Response {
+  const chunks: AsyncIterator<Uint8Array> = reply.on("error", () => {})[Symbol.asyncIterator]();
+  const body = new ReadableStream({
+    type: "bytes",
+    async pull(stream) {
+      const { done, value } = await chunks.next();
+      // The stream takes over the memory of what it is given, and Node's chunks share theirs.
+      if (!done) return stream.enqueue(new Uint8Array(value));
+      stream.close();
+      stream.byobRequest?.respond(0);
+    },
+    cancel: () => void reply.destroy(),
+  });
+  const status = reply.statusCode ?? 500;
+  const headers = Object.entries(reply.headers).map(([name, value]) => [name, String(value)]);
+  return new Response([204, 205, 304].includes(status) ? null : body, { status, headers });
+}

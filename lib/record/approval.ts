@@ -1,0 +1,34 @@
+/**
+ * The annotation that `reroll approve` writes, such as `cm/settings@211,secret/token@340`. It names each source with a
+ * resourceVersion, so it covers the changes up to there and no later one, even if that brings back the same data.
+ */
+
+import { isNewer, type Version } from "../api/resource_version.ts";
+import type { SourceId } from "../source/id.ts";
+import type { SourceEntry } from "./entry.ts";
+import type { WorkloadState } from "./state.ts";
+
+/** The entries whose change waits: for a roll, or for an eviction that has begun. */
+function waitingEntries({ sources, eviction, roll }: WorkloadState): [SourceId, SourceEntry][] {
+  return [...sources].filter(([id, { stale }]) => stale || (eviction && roll?.sources.includes(id)));
+}
+
+/** The annotation that approves the changes which wait now. Empty if there are none. */
+export function approvalFor(state: WorkloadState): string {
+  const versionOf = ({ seen, staleAt, version }: SourceEntry): Version => seen?.version ?? staleAt ?? version;
+  return waitingEntries(state).map(([id, entry]) => `${id}@${versionOf(entry)}`).join();
+}
+
+/** A roll carries every pending change, so it is approved only if each of them is. */
+export function isApproved(state: WorkloadState): boolean {
+  const { approval } = state.workload;
+  if (approval === undefined) return false;
+  const approved = new Map(
+    Array.from(approval.matchAll(/([^,@]{1,400})@([1-9]\d*)/g), ([, id, version]) => [id, version]),
+  );
+  const entries = waitingEntries(state);
+  return entries.length > 0 && entries.every(([id, { pending, version }]) => {
+    const upTo = approved.get(id);
+    return upTo !== undefined && !isNewer(pending?.last.latest ?? version, upTo);
+  });
+}
