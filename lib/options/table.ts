@@ -235,8 +235,8 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "reroll",
     type: scalars.count,
     default: 5,
-    help: "After this many rolls of a workload, each within a minute of the last, delay further rolls by a " +
-      "growing time. 0 turns this off.",
+    help: "After this many rolls of a workload, each for a change within 10 s of the last roll or during its " +
+      "rollout, delay further rolls by a growing time. 0 turns this off.",
     annotation: "ignored",
     live: true,
   },

@@ -53,7 +53,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 96Mi
+              memory: 144Mi
             limits:
               memory: 256Mi
           securityContext:

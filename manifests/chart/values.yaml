@@ -57,7 +57,7 @@ monitoring:
 resources:
   requests:
     cpu: 10m
-    memory: 96Mi
+    memory: 144Mi
   limits:
     memory: 256Mi
 

@@ -102,7 +102,6 @@ Deno.test("the commands on real pods", async (t) => {
       await Promise.all(apps.flatMap((app) => [app.serves("new"), app.event("Approved")]));
 
       await settings.set({ key: "later" });
-      await settings.set({ key: "new" });
       await reroll.counts({ hold: 2 });
       assert.equal(await apps[0].rolls(), 1);
     },

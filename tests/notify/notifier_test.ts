@@ -246,7 +246,7 @@ Deno.test("a SOCKS5 proxy that never answers times out", async () => {
   assert.equal(await it.outcome(), "Could not send a notification; trying again: no reply in time");
 });
 
-Deno.test("with only the network permitted: no proxy from the environment, and caCerts adds to the roots", async () => {
+Deno.test("with the pod's permissions: no proxy from the environment, and caCerts adds to the roots", async () => {
   const system = createAuthority();
   await using byCaCerts = startReceiver({ tls: authority.issue() });
   await using bySystem = startReceiver({ tls: system.issue() });
@@ -276,6 +276,7 @@ Deno.test("with only the network permitted: no proxy from the environment, and c
         `--config=${projectPath("deno.json")}`,
         "--no-prompt",
         "--allow-net=127.0.0.1",
+        "--allow-sys=ca",
         `data:text/javascript,${encodeURIComponent(source)}`,
       ],
       env: {
