@@ -103,7 +103,11 @@ export function parseArguments(args: readonly string[]): ParsedArguments {
   if (isOn("help")) return { type: "help", command };
 
   const misplaced = FLAGS.find((flag) => flags.has(flag.name) && !flagsOf(command).includes(flag));
-  if (misplaced) throw new CommandError(`--${misplaced.name} is a flag of ${misplaced.commands?.join(" and ")} only`);
+  if (misplaced) {
+    throw new CommandError(
+      `--${misplaced.name} is a flag of ${new Intl.ListFormat("en-GB").format(misplaced.commands ?? [])} only`,
+    );
+  }
   const format = formatsOf(command).find((format) => format === (text("output") ?? "text"));
   if (!format) {
     throw new CommandError(`--output=${quote(text("output") ?? "")}: write one of ${formatsOf(command).join(", ")}`);

@@ -80,6 +80,7 @@ function reportsFor(source: string, { metadata }: KubeObject, uses: readonly Sta
 export async function audit(session: Session, invocation: Invocation): Promise<CommandResult> {
   if (invocation.operands.length > 0) throw new CommandError("audit takes no object: choose with -n or -A");
   const namespace = invocation.allNamespaces ? undefined : session.namespace;
+  if (namespace) await session.requireNamespace(namespace);
   const where = namespace ?? "all namespaces";
   // The metadata of a Secret can hold its values, in the last-applied annotation. `read` keeps none of it.
   const listMetadata = <T>(resource: Resource, read: (object: KubeObject) => T) =>
@@ -131,7 +132,7 @@ export async function audit(session: Session, invocation: Invocation): Promise<C
   );
   const exit = findings.some(({ verdict }) => verdict === "likely")
     ? EXIT.found
-    : gaps.length > 0
+    : gaps.length + undated.length > 0
     ? EXIT.incomplete
     : EXIT.ok;
   return { exit, json: { findings }, lines, notes };

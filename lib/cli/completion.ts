@@ -53,7 +53,15 @@ const [FILES, NO_FILES, NO_SPACE] = [":0", ":4", ":6"];
 
 /** `args` are the words after the program's name. The last is the one to complete, and may be empty. */
 export async function complete(args: readonly string[]): Promise<string[]> {
-  const [before, word = ""] = [args.slice(0, -1), args.at(-1)];
+  const [, name, value = ""] = /^(--[\w-]+)=(.*)/.exec(args.at(-1) ?? "") ?? [];
+  if (!name) return await completeWord(args);
+  const lines = await completeWord([...args.slice(0, -1), name, value]);
+  return lines.map((line, index) => index < lines.length - 1 ? `${name}=${line}` : line);
+}
+
+async function completeWord(args: readonly string[]): Promise<string[]> {
+  // Bash splits `--output=json` into three words.
+  const [before, word = ""] = [args.slice(0, -1).filter((arg) => arg !== "="), args.at(-1)?.replace(/^=$/, "")];
   const offer = (
     candidates: readonly string[],
     directive = NO_FILES,

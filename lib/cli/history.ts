@@ -1,5 +1,7 @@
 /** The `history` command: the last deliveries to each workload, from its record. It reads no source. */
 
+import { ignoringFailures } from "../api/errors.ts";
+import { SOURCE_RESOURCES } from "../api/resources.ts";
 import { formatSelector } from "../api/selector.ts";
 import type { KubeObject } from "../api/types.ts";
 import { systemClock, timestamp } from "../base/clock.ts";
@@ -63,6 +65,7 @@ export async function history(session: Session, invocation: Invocation): Promise
     throw new CommandError("an object cannot be named with --all-namespaces");
   }
   const namespace = allNamespaces ? undefined : session.namespace;
+  if (namespace) await session.requireNamespace(namespace);
   const selects = (target: NamedTarget, kind: Kind, { name, changes }: DeliveryReport) =>
     target.type === "source"
       ? changes.some(({ source }) => source === sourceId({ ...target, namespace: "" }, ""))
@@ -95,6 +98,11 @@ export async function history(session: Session, invocation: Invocation): Promise
     );
   }
 
+  for (const { kind, name } of found.length === 0 ? targets.filter((target) => target.type === "source") : []) {
+    const request = { method: "GET", resource: SOURCE_RESOURCES[kind], namespace, name, metadataOnly: true } as const;
+    // Fails for a misspelt name.
+    await ignoringFailures(session.api.request(request), "forbidden");
+  }
   const deliveries = found.filter(({ at }) => systemClock.now() - Date.parse(at) <= sinceMs).sort((a, b) =>
     a.at.localeCompare(b.at)
   );

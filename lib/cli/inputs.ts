@@ -12,6 +12,8 @@ const TEMPLATE_NAME = /\.(tpl|gotmpl|j2|jsonnet|libsonnet|tf|cue)$/i;
 export interface Input {
   readonly path: string;
   readonly manifests: readonly Manifest[];
+  /** The text that `manifests` were read from. */
+  readonly text?: string;
   /** The text of a template, which can be read only line by line. */
   readonly template?: string;
   /** Why a file that should be a manifest could not be read. */
@@ -31,7 +33,7 @@ async function readFile(path: string, isNamed: boolean): Promise<Input> {
   try {
     text = decode(isStdin ? await new Response(Deno.stdin.readable).bytes() : await Deno.readFile(path));
     if (isTemplate) return { ...none, template: text };
-    return { ...none, manifests: readManifests(text, isStdin ? "stdin" : path) };
+    return { ...none, text, manifests: readManifests(text, isStdin ? "stdin" : path) };
   } catch (error) {
     if (!(error instanceof CommandError)) return { ...none, error: `${path} cannot be read: ${messageOf(error)}` };
     if (!isStdin && !MANIFEST_NAME.test(path)) return { ...none, passedOver: "file" };

@@ -1,8 +1,8 @@
 /** Finds the workloads that a command's operands and flags select, and assesses them as often as it asks. */
 
-import { ignoringFailures } from "../api/errors.ts";
 import { isNamespaceName } from "../api/names.ts";
-import { NAMESPACES, resourceName, SOURCE_RESOURCES } from "../api/resources.ts";
+import { resourceName, SOURCE_RESOURCES } from "../api/resources.ts";
+import { formatSelector } from "../api/selector.ts";
 import { systemClock } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
 import type { Settings } from "../options/settings.ts";
@@ -69,7 +69,7 @@ export class WorkloadSelection implements Disposable {
   /** `targets` replaces the operands. */
   static async open(
     session: Session,
-    { operands, allNamespaces, controllerNamespace, selector }: Invocation,
+    { command, check, operands, allNamespaces, controllerNamespace, selector }: Invocation,
     options: Pick<SnapshotOptions, "live" | "signal"> = {},
     targets?: TargetsByNamespace,
   ): Promise<WorkloadSelection> {
@@ -81,6 +81,11 @@ export class WorkloadSelection implements Disposable {
         await selection.#addNamespace(session.namespace, (settings) => parseTargets(operands, settings));
       }
       for (const [namespace, targetsFor] of targets ?? []) await selection.#addNamespace(namespace, targetsFor, false);
+      // A misspelt label must not pass a pipeline.
+      const needsMatch = selector && (command !== "status" || check) && selection.gaps().length === 0;
+      if (needsMatch && (await selection.workloads()).length === 0) {
+        throw new CommandError(`no workload matches --selector=${formatSelector(selector)}`);
+      }
     } catch (error) {
       selection[Symbol.dispose]();
       throw error;
@@ -145,8 +150,7 @@ export class WorkloadSelection implements Disposable {
     const session = this.#session;
     const { installation, whyExcluded } = await coverageOf(session, this.#installations, namespace);
     if (whyExcluded) throw new CommandError(whyExcluded);
-    // Fail if the namespace does not exist. A misspelt name would otherwise have no stale workloads and pass --check.
-    await ignoringFailures(session.api.request({ method: "GET", resource: NAMESPACES, name: namespace }), "forbidden");
+    await session.requireNamespace(namespace);
     const { settings } = installation;
     const targets = targetsFor(settings);
     const selectsAll = targets.length === 0 && allIfNone;

@@ -79,6 +79,11 @@ export class Session implements Disposable {
     return items;
   }
 
+  /** Throws if the namespace does not exist. Nothing is stale in a misspelt one, so every check would pass. */
+  async requireNamespace(name: string): Promise<void> {
+    await ignoringFailures(this.api.request({ method: "GET", resource: NAMESPACES, name }), "forbidden");
+  }
+
   /** A namespace's labels, read once for each command. Undefined if the namespace is missing or may not be read. */
   labelsOf(name: string): Promise<Labels | undefined> {
     return this.#labels.getOrInsertComputed(name, async () => {

@@ -78,7 +78,8 @@ async function describeProblem(session: Session, selected: Selected): Promise<st
   const pods = report.state === "stale"
     ? []
     : await ignoringFailures(ownedPods(session.api, workload), "forbidden", "not-found");
-  const why = worstProblem(pods ?? [])?.text ?? (report.detail || "its pods are not ready");
+  const why = worstProblem(pods ?? [])?.text ??
+    (report.state !== "unfollowed" && report.detail || "its pods are not ready");
   const next = report.state === "stale" || report.state === "unknown"
     ? `kubectl reroll explain ${target}`
     : `kubectl logs ${target}`;

@@ -57,7 +57,8 @@ const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "windo
 
 /** Whether the pods could show that a change has been delivered, or has failed. A Job or a CronJob needs a new run instead. */
 export function needsPodCheck(state: WorkloadState, wait: Wait | undefined, now: number): boolean {
-  if (state.workload.kind.batch || state.eviction && !state.immutable) return false;
+  if (state.workload.kind.batch) return false;
+  if (state.eviction && !state.immutable) return wait?.reason === "hold";
   return awaitsPodCheck(state) || (podProblemsCheckedFrom(state) ?? Infinity) <= now ||
     (wait !== undefined && LASTING_WAITS.includes(wait.reason));
 }

@@ -4,10 +4,9 @@ import type { V1Eviction } from "@kubernetes/client-node";
 import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { PODS } from "../api/resources.ts";
 import type { Api } from "../api/types.ts";
+import { isOutdated, UID_PREFIX_LENGTH } from "../record/eviction.ts";
 import type { Eviction } from "../record/format.ts";
 import type { Pod } from "../workload/pod.ts";
-
-const UID_PREFIX_LENGTH = 8;
 
 /**
  * Describes all current pods as outdated, in a form small enough for the record: the second in which the newest was
@@ -26,14 +25,13 @@ export function planEviction(pods: readonly Pod[]): Eviction | undefined {
  * outdated pod is left.
  */
 export function nextToEvict(pods: readonly Pod[], eviction: Eviction, replicas = eviction.pods): Pod | "wait" | "done" {
-  const isOutdated = ({ createdAt, uid }: Pod) =>
-    createdAt < eviction.newestAt ||
-    (createdAt === eviction.newestAt && eviction.newest.includes(uid.slice(0, UID_PREFIX_LENGTH)));
   const lastIsReplaced = pods.length >= Math.min(replicas, eviction.pods) &&
-    pods.every((pod) => !pod.terminating && (pod.ready || isOutdated(pod)));
+    pods.every((pod) => !pod.terminating && (pod.ready || isOutdated(pod, eviction)));
   if (!lastIsReplaced) return "wait";
   // Pods that are not ready go first: they serve no traffic, and the new data may be what fixes them.
-  const [next] = pods.filter(isOutdated).sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt);
+  const [next] = pods.filter((pod) => isOutdated(pod, eviction)).sort((a, b) =>
+    Number(a.ready) - Number(b.ready) || a.createdAt - b.createdAt
+  );
   return next ?? "done";
 }
 

@@ -7,6 +7,7 @@ import { sourceRef } from "../source/id.ts";
 import type { Cause } from "../source/source.ts";
 import { type Pod, type PodList, worstProblem } from "../workload/pod.ts";
 import { fingerprint } from "../workload/template.ts";
+import { checkEviction } from "./eviction.ts";
 import type { Sent } from "./format.ts";
 import { checkImmutables } from "./immutable.ts";
 import { areAllPodsUpdated, isStatusCurrent } from "./revisions.ts";
@@ -58,7 +59,7 @@ export function podCheckInputs(state: WorkloadState): string {
   const { sent, immutable, workload: { template, progress } } = state;
   const pending = pendingChanges(state).map(([id, { last }]) => [id, last.sequence]);
   const status = [isStatusCurrent(state), { ...progress, observedGeneration: 0 }];
-  return JSON.stringify([sent, immutable, fingerprint(template), status, pending]);
+  return JSON.stringify([sent, immutable, state.eviction, fingerprint(template), status, pending]);
 }
 
 /** `list` is undefined if the pods may not be listed. It must have been requested after the state's latest change. */
@@ -72,6 +73,7 @@ export function applyPodList(state: WorkloadState, list: PodList | undefined, vi
     ? worstProblem(podsOfRollout(state, state.sent, pods ?? []))
     : undefined;
   checkImmutables(state, list);
+  if (pods) checkEviction(state, pods);
   const delivered = [...checkSent(state, pods, view), ...pods ? checkPending(state, pods, view) : []];
   if (!state.sent && pendingChanges(state).length === 0) state.listedPods = undefined;
   return delivered;

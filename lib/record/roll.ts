@@ -76,10 +76,3 @@ export function commitRoll(state: WorkloadState, roll: Roll, view: ClusterView):
   if (roll.sent) markUnfinished(state);
   clearPending(state, roll.changes, view);
 }
-
-/** Ends this eviction. If a later roll has begun another one meanwhile, that one goes on. */
-export function finishEviction(state: WorkloadState, eviction: Eviction): void {
-  if (state.eviction !== eviction) return;
-  state.eviction = undefined;
-  state.history = withEnd(state.history, "delivered");
-}

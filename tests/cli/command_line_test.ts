@@ -60,5 +60,7 @@ Deno.test("completion offers commands, flags and formats", async () => {
   assert.deepEqual(await complete(["a"]), ["approve", "audit", ":4"]);
   assert.deepEqual(await complete(["history", "--si"]), ["--since", ":4"]);
   assert.deepEqual(await complete(["doctor", "-o", "s"]), ["sarif", ":4"]);
+  assert.deepEqual(await complete(["status", "--output", "=", "j"]), ["json", ":4"]);
+  assert.deepEqual(await complete(["status", "--output=j"]), ["--output=json", ":4"]);
   assert.deepEqual(await complete(["doctor", "-f", ""]), [":0"]);
 });

@@ -107,6 +107,12 @@ Deno.test("the command line", async (t) => {
     assert.match(messages(await commandJson(cluster, "doctor")), /Reloader cannot read "app\|\*-config"/);
   });
 
+  await t.step("gives no all-clear for a misspelt label, namespace or source", async () => {
+    const lines = ["wait -l app=typo", "approve -l app=typo", "status --check -l app=typo", "history cm/typo"];
+    for (const line of lines) assert.equal((await run(line)).code, 2, line);
+    for (const name of ["audit", "history"]) assert.equal((await command(cluster, `${name} -n typo`)).code, 2, name);
+  });
+
   await t.step("reads a kubeconfig from standard input, and starts no controller for a mistyped command", async () => {
     const script =
       `"$0" run -A --no-check "$1" stats; "$0" run --allow-net --allow-env --allow-read --allow-sys --no-check "$1" \\

@@ -3,13 +3,23 @@
 import { textAt } from "../../base/json.ts";
 import { someOf } from "../../base/text.ts";
 import { parseSettings } from "../../options/parse.ts";
+import type { Settings } from "../../options/settings.ts";
 import type { Invocation } from "../arguments.ts";
 import { type Input, readInputs } from "../inputs.ts";
 import { CommandError, type CommandResult, counted } from "../output.ts";
-import { finding } from "../reports.ts";
+import { type Finding, finding } from "../reports.ts";
 import { lintLines } from "./keys.ts";
 import { lint } from "./lint.ts";
 import { summarize } from "./summary.ts";
+
+/** A document without a kind can be thousands of lines of Helm values, so its findings get the line of their key. */
+function atTheirKeys(findings: readonly Finding[], text: string, settings: Settings): Finding[] {
+  const lines = findings.some(({ object }) => !object) ? lintLines(text, settings) : [];
+  return findings.map((found) => {
+    const line = found.object ? undefined : lines.find(({ message }) => message === found.message)?.line;
+    return line ? { ...found, at: found.at?.replace(/\d+$/, String(line)) ?? null } : found;
+  });
+}
 
 export async function doctorFiles({ files, operands, recursive, format }: Invocation): Promise<CommandResult> {
   // With `-f *.yaml`, the shell turns every file after the first into an operand. The controller's flags follow those.
@@ -35,8 +45,8 @@ export async function doctorFiles({ files, operands, recursive, format }: Invoca
     );
   }
 
-  const findings = inputs.flatMap(({ path, manifests, template, error }) => [
-    ...manifests.flatMap((manifest) => lint(manifest, parsed.settings)),
+  const findings = inputs.flatMap(({ path, manifests, text = "", template, error }) => [
+    ...atTheirKeys(manifests.flatMap((manifest) => lint(manifest, parsed.settings)), text, parsed.settings),
     ...lintLines(template ?? "", parsed.settings).map(({ line, message }) => ({
       ...finding("problem", "annotation", null, message),
       at: `${path}:${line}`,

@@ -2,7 +2,8 @@
 
 import { failedWith } from "../../api/errors.ts";
 import { evict, nextToEvict, planEviction } from "../../patch/evict.ts";
-import { commitRoll, finishEviction } from "../../record/roll.ts";
+import { finishEviction } from "../../record/eviction.ts";
+import { commitRoll } from "../../record/roll.ts";
 import { ownedPods } from "../../tracker/pods.ts";
 import type { Pod } from "../../workload/pod.ts";
 import { referenceOf } from "../../workload/workload.ts";

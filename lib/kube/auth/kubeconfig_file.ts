@@ -64,6 +64,8 @@ export class Section {
 
   flag(key: string): boolean {
     const value = this.raw(key) ?? false;
+    // kubectl reads YAML 1.1, in which these words are booleans too.
+    if (typeof value === "string" && /^(y|yes|on|n|no|off)$/i.test(value)) return /^(y|on)/i.test(value);
     if (typeof value !== "boolean") throw this.error(`has a ${key} that is neither true nor false`);
     return value;
   }

@@ -81,3 +81,9 @@ Deno.test("SARIF gives each finding its level, file and line", async () => {
     startLine: 2,
   }]);
 });
+
+Deno.test("a finding in Helm values has the line of its key", async () => {
+  const values = 'replicas: 2\nannotations:\n  reroll.dev/debuonce: "5s"\n';
+  const { findings } = await check({ "values.yaml": values }, "-f", "@");
+  assert.match(findings[0].at, /values.yaml:3$/);
+});

@@ -1,0 +1,24 @@
+/** Which pods an eviction still has to replace, and when it ends. */
+import type { Pod } from "../workload/pod.ts";
+import type { Eviction } from "./format.ts";
+import { withEnd } from "./history.ts";
+import type { WorkloadState } from "./state.ts";
+
+export const UID_PREFIX_LENGTH = 8;
+
+export function isOutdated({ createdAt, uid }: Pod, { newestAt, newest }: Eviction): boolean {
+  return createdAt < newestAt || (createdAt === newestAt && newest.includes(uid.slice(0, UID_PREFIX_LENGTH)));
+}
+
+/** Ends this eviction. If a later roll has begun another one meanwhile, that one goes on. */
+export function finishEviction(state: WorkloadState, eviction: Eviction): void {
+  if (state.eviction !== eviction) return;
+  state.eviction = undefined;
+  state.history = withEnd(state.history, "delivered");
+}
+
+/** An eviction that a hold has stopped takes no more steps, so a check of the pods has to end it. */
+export function checkEviction(state: WorkloadState, pods: readonly Pod[]): void {
+  const { eviction } = state;
+  if (eviction && pods.every((pod) => pod.ready && !isOutdated(pod, eviction))) finishEviction(state, eviction);
+}
