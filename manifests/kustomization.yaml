@@ -9,6 +9,7 @@ images:
 # components:
 #   - components/ha
 #   - components/evict
+#   - components/pin
 #   - components/argo
 #   - components/csi
 #   - components/monitoring

@@ -1,6 +1,6 @@
 /** Pages through a collection with the caller's `Api`, and finds the owners of objects. */
 
-import type { Address, Api, KubeObject, OwnerReference } from "./types.ts";
+import type { Address, Api, ApiRequest, KubeObject, OwnerReference } from "./types.ts";
 
 const PAGE_SIZE = "100";
 
@@ -12,7 +12,7 @@ interface Page {
 /** Lists the collection page by page. */
 export async function* listPages(
   api: Api,
-  collection: Address,
+  collection: Address & Pick<ApiRequest, "metadataOnly">,
   labelSelector?: string,
 ): AsyncGenerator<KubeObject> {
   let token: string | undefined;

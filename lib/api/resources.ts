@@ -21,6 +21,7 @@ export const EVENTS = core("events");
 export const PODS = core("pods");
 export const REPLICATION_CONTROLLERS = core("replicationcontrollers");
 export const REPLICA_SETS: Resource = { group: "apps", version: "v1", plural: "replicasets" };
+export const CONTROLLER_REVISIONS: Resource = { group: "apps", version: "v1", plural: "controllerrevisions" };
 export const LEASES: Resource = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 
 /**

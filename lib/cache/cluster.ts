@@ -181,6 +181,15 @@ export class Cluster {
     );
   }
 
+  /** Whether the workloads, the sources and the policy of every namespace in scope have been read. */
+  allSynced(): boolean {
+    const { namespaces } = this.#context.settings;
+    return this.workloadsSynced() &&
+      (namespaces.length > 0 ? namespaces : [""]).every((name) =>
+        this.sourcesSynced(name) && this.namespaces.isPolicyKnown(name)
+      );
+  }
+
   /** The reasons why the readiness probe fails. Empty if it passes. */
   problems(): string[] {
     const sources = this.#sources.map(({ feeds }) => feeds[0]);

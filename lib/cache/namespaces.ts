@@ -6,8 +6,7 @@ import { NAMESPACES } from "../api/resources.ts";
 import type { KubeObject } from "../api/types.ts";
 import { exponentialBackoffMs, sleep } from "../base/clock.ts";
 import { messageOf } from "../base/text.ts";
-import { readPolicyOverrides } from "../options/overrides.ts";
-import type { Policy } from "../options/settings.ts";
+import { type Overrides, readNamespacePolicy } from "../options/overrides.ts";
 import type { WatchEvent } from "../watch/events.ts";
 import { type CacheContext, Feed } from "./feed.ts";
 import { untilAuthorizing } from "./refusals.ts";
@@ -16,7 +15,7 @@ import { Limiter } from "../base/limiter.ts";
 /** What reroll keeps of a Namespace object. */
 export interface Namespace {
   readonly uid: string;
-  readonly overrides: Partial<Policy>;
+  readonly overrides: Overrides;
   /** A message for each policy annotation that is invalid. */
   readonly problems: readonly string[];
   /**
@@ -30,6 +29,8 @@ export interface Namespace {
 export interface Namespaces {
   readonly feeds: readonly Feed[];
   get(name: string): Namespace | undefined;
+  /** The names of the namespaces that have a `reroll.dev/stage`. */
+  readonly staged: ReadonlySet<string>;
   /** Whether the namespace is in scope. */
   includes(name: string): boolean;
   /** Whether the namespace's policy has been read, or reroll has found that it cannot be. Rolls wait for this. */
@@ -45,7 +46,12 @@ const COST_OF_REFUSAL = "policies set on a namespace, such as reroll.dev/hold, a
 const COST_OF_LATER_REFUSAL = "the policies that were last read from the namespace stay in force";
 
 function readNamespace({ metadata }: KubeObject, selectedAt: Version): Namespace {
-  return { uid: metadata.uid, ...readPolicyOverrides(metadata.annotations), selectedAt };
+  return { uid: metadata.uid, ...readNamespacePolicy(metadata.annotations), selectedAt };
+}
+
+function updateStaged(staged: Set<string>, name: string, namespace: Namespace | undefined): void {
+  if (namespace?.overrides.stage === undefined) staged.delete(name);
+  else staged.add(name);
 }
 
 const differ = (a: Namespace | undefined, b: Namespace | undefined): boolean => JSON.stringify(a) !== JSON.stringify(b);
@@ -53,6 +59,7 @@ const differ = (a: Namespace | undefined, b: Namespace | undefined): boolean => 
 /** Lists and watches the Namespaces. Used when reroll covers the whole cluster. */
 export class WatchedNamespaces implements Namespaces {
   readonly feeds: readonly [Feed];
+  readonly staged = new Set<string>();
   readonly #context: CacheContext;
   readonly #changed: (name: string) => void;
   readonly #byName = new Map<string, Namespace>();
@@ -128,6 +135,7 @@ export class WatchedNamespaces implements Namespaces {
     if (!differ(this.get(name), namespace)) return;
     if (namespace) this.#byName.set(name, namespace);
     else this.#byName.delete(name);
+    updateStaged(this.staged, name, namespace);
     this.#changed(name);
   }
 }
@@ -152,6 +160,7 @@ export interface PollListener {
  */
 export class PolledNamespaces implements Namespaces {
   readonly feeds = [];
+  readonly staged = new Set<string>();
   readonly #context: CacheContext;
   readonly #listener: PollListener;
   readonly #reads = new Limiter(READS_AT_A_TIME);
@@ -221,6 +230,7 @@ export class PolledNamespaces implements Namespaces {
     let nextInMs = READ_EVERY_MS;
     try {
       this.#byName.set(name, readNamespace(await this.#request(name), BEFORE_ALL));
+      updateStaged(this.staged, name, this.get(name));
       this.#refusals.delete(name);
     } catch (error) {
       if (!failedWith(error, "forbidden", "not-found")) {

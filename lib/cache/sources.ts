@@ -6,9 +6,9 @@ import type { Cancel } from "../base/clock.ts";
 import { applyDelete, applyUpdate, type Arrival } from "../source/history.ts";
 import {
   type CachedSource,
-  type Cause,
   readSource,
   type Source,
+  type SourceEvent,
   type SourceKind,
   type SourceRef,
 } from "../source/source.ts";
@@ -21,7 +21,7 @@ import { Tombstones } from "./tombstones.ts";
 export interface SourceUpdate {
   readonly source: SourceRef;
   /** `undefined` if the data is unchanged, as when only metadata was written or a tombstone was dropped. */
-  readonly what: Cause["what"] | undefined;
+  readonly what: SourceEvent | undefined;
   /**
    * The resourceVersion just before this update. A workload that starts to follow the source because of this update
    * counts as a follower since that version.

@@ -7,13 +7,16 @@ import { decide, needsPodCheck, staleReason } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
 import { ADVICE_ON_FAILURE, describeFailure, rolloutOf, WHY_PODS_STAY } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
+import { Stages } from "../decide/stages.ts";
 import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { PendingChange, SourceEntry } from "../record/entry.ts";
 import { updateHalts } from "../record/halt.ts";
+import { whyPinsDoNothing } from "../record/pins.ts";
 import { whyInMemory, type WorkloadState } from "../record/state.ts";
 import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
+import { HAPPENED } from "../source/wording.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import { matchesPattern } from "../workload/pattern.ts";
 import { resumeAt } from "../workload/pause.ts";
@@ -134,6 +137,7 @@ export class Assessor {
       mistakes: [
         ...workload.mistakes,
         ...workloadRefMistakes(workload),
+        ...state ? whyPinsDoNothing(state, this.#tracker) : [],
         ...inherited.map((problem) => `on the namespace, ${problem}`),
         ...this.#snapshot.hasUnseenPolicy(namespace) ? [UNSEEN_POLICY] : [],
       ],
@@ -239,7 +243,7 @@ export class Assessor {
     }
     if (entry?.pending) {
       const change = entry.pending.what;
-      return { ...report("stale", change === "changed" ? "changed" : `was ${change}`), change };
+      return { ...report("stale", HAPPENED[change]), change };
     }
     if (entry?.stale) return report("stale", "the workload's record marks it as stale");
     if (unread) return report("unknown", unread);
@@ -282,6 +286,7 @@ export class Assessor {
       policy: changed === "in the past" ? { ...policy, debounceMs: 0, flapLimit: 0 } : policy,
       settings: this.#tracker.settings,
       rollouts: this.#slots.rolloutsBeside(state, this.#tracker.settings.maxRolloutsPerNamespace),
+      stageWait: new Stages(this.#tracker, { knowsTimes: false }).waitOf(state),
       polled: false,
       deferred: {},
       now: this.#now,

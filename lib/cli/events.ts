@@ -63,6 +63,6 @@ export function reportedWait(
   if (reason === "debounce" || reason === "flapping") {
     return until > now ? { state: "stale", reason, detail, until: timestamp(until) } : undefined;
   }
-  if (!["retry", "job-active", "max-rollouts"].includes(reason)) return undefined;
+  if (!["retry", "job-active", "max-rollouts", "stage"].includes(reason)) return undefined;
   return { state: "stale", reason, detail: `reported at ${timestamp(event.at)}: ${detail}`, until: null };
 }

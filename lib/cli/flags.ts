@@ -89,6 +89,7 @@ export const SYNOPSES: Readonly<Record<Command, readonly string[]>> = {
   status: ["[KIND | KIND/NAME...] [flags]"],
   wait: ["KIND/NAME... [flags]", "-f PATH [flags]"],
   approve: ["KIND/NAME... [flags]"],
+  diff: ["KIND/NAME [flags]"],
   history: ["[KIND | KIND/NAME...] [flags]"],
   audit: ["[flags]"],
   doctor: ["[flags]", "-f PATH... [-- CONTROLLER_FLAGS]"],

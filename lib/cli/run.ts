@@ -7,6 +7,7 @@ import { approve } from "./approve.ts";
 import { type Invocation, parseArguments, usage } from "./arguments.ts";
 import { audit } from "./audit.ts";
 import { complete, completionScript } from "./completion.ts";
+import { diff } from "./diff.ts";
 import { doctor } from "./doctor/doctor.ts";
 import { doctorFiles } from "./doctor/files.ts";
 import { explain } from "./explain.ts";
@@ -22,7 +23,7 @@ async function execute(invocation: Invocation, terminal: Terminal): Promise<Comm
   if (command === "completion") return completionScript(invocation);
   if (command === "doctor" && invocation.files.length > 0) return doctorFiles(invocation);
   using session = await Session.open(invocation, terminal);
-  return await { explain, status, wait, approve, history, audit, doctor }[command](session, invocation);
+  return await { explain, status, wait, approve, diff, history, audit, doctor }[command](session, invocation);
 }
 
 const LOG_IN =

@@ -222,11 +222,7 @@ export class Snapshot implements Disposable {
    * at the first failure that would keep the caches from syncing.
    */
   async #waitUntilSynced(signal: AbortSignal | undefined): Promise<void> {
-    const { cluster, settings } = this.tracker;
-    const scopes = settings.namespaces.length > 0 ? settings.namespaces : [""];
-    const isSynced = (namespace: string) =>
-      cluster.sourcesSynced(namespace) && cluster.namespaces.isPolicyKnown(namespace);
-    while (!(cluster.workloadsSynced() && scopes.every(isSynced) && this.tracker.isCaughtUp)) {
+    while (!(this.tracker.cluster.allSynced() && this.tracker.isCaughtUp)) {
       const failure = this.#failure ?? this.#failing.entries().find(([{ resource }]) => resource.group === "")?.[1];
       if (signal ? signal.aborted : failure) {
         this[Symbol.dispose]();

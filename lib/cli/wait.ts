@@ -17,7 +17,7 @@ import { deadlineIn, POLL_INTERVAL_MS, STATUS_COLUMNS } from "./status.ts";
 import { findTarget, type NamedTarget } from "./target.ts";
 
 /** The reasons of a stale workload that mean that its change has failed, there or elsewhere. */
-const FAILED_REASONS = ["reverted", "halted"];
+const FAILED_REASONS = ["reverted", "halted", "rolled-back"];
 
 function outcomeOf(
   { workload: { progress, generation }, report: { state, reason } }: Selected,

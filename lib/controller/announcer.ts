@@ -19,11 +19,11 @@ const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "re
 const WAIT_KEY_PREFIX = "wait:";
 
 /**
- * A wait is reported again when its key changes. The key of a hold is its detail, which tells the user what to remove
- * or fix, so a hold with a different detail gets a new Event.
+ * A wait is reported again when its key changes. The key of a hold or a stage is its detail, which tells the user what
+ * to remove or where to look, so a different detail gets a new Event.
  */
 function waitKey({ reason, detail }: Wait): string {
-  return WAIT_KEY_PREFIX + (reason === "hold" ? detail : reason);
+  return WAIT_KEY_PREFIX + (reason === "hold" || reason === "stage" ? detail : reason);
 }
 
 export class Announcer {

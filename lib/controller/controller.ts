@@ -38,7 +38,11 @@ import { reportAlteredRecord } from "./warnings.ts";
 import { WorkState } from "./work_state.ts";
 import { read } from "./steps/read.ts";
 import { sleep } from "../base/clock.ts";
+import { Stages } from "../decide/stages.ts";
+import { isStaged } from "../match/policy.ts";
 import { noteFailure } from "../record/sent.ts";
+import { evictStuckPod, restorePins } from "./delivery/pins.ts";
+import { checkCopies } from "./steps/check_copies.ts";
 
 /** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
 const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (step: Step) => Promise<StepResult> }>> = {
@@ -51,6 +55,9 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
     lane: "rolls",
     perform: (step) => step.patch(step.state.workload, resumeRequest(step.state.workload, step.tracker.settings)),
   },
+  "restore-pins": { lane: "rolls", perform: restorePins },
+  "evict-stuck-pod": { lane: "rolls", perform: evictStuckPod },
+  "check-copies": { lane: "saves", perform: checkCopies },
   "check-pods": { lane: "saves", perform: checkPods },
   save: { lane: "saves", perform: save },
 };
@@ -73,14 +80,15 @@ export class Controller implements Role {
   readonly #announcer: Announcer;
   readonly #pods: PodChecker;
   readonly #slots = new Slots();
+  readonly #stages: Stages;
   readonly #workStates = new Map<WorkloadState, WorkState>();
   /** Workloads that wait for `#evaluate`. */
   readonly #toEvaluate: Backlog<WorkloadState>;
   readonly #queue: Queue<WorkloadState>;
-  /** Workloads whose roll waits for a slot, or that a failed rollout could halt. The longest wait comes first. */
+  /** Workloads whose roll waits for a slot or a stage, or could be halted. The longest wait comes first. */
   readonly #blocked = new Set<WorkloadState>();
-  /** The uids of failed workloads that halt another. When one changes, its halts may end. */
-  readonly #halting = new Set<string>();
+  /** The uids of the workloads that halt another, or that a later stage waits for. When one changes, the wait may end. */
+  readonly #awaited = new Set<string>();
   /** Workloads that `#plan` could not decide on yet, because a cache that it needs had not synced. */
   readonly #awaitingSync = new Set<WorkloadState>();
   /** Aborts the requests in flight when this replica loses leadership. Each term as leader has a new one. */
@@ -99,6 +107,7 @@ export class Controller implements Role {
       const cost = "reroll goes by each workload's status to tell whether old pods are left";
       parts.report({ type: "missingRight", right: "list pods and get replicasets", cost });
     });
+    this.#stages = new Stages(this.#tracker);
     this.#announcer = new Announcer(this.#tracker, parts.report);
     this.#toEvaluate = new Backlog(parts.clock, (state) => this.#evaluate(state), undefined, onError);
     this.#queue = new Queue(
@@ -209,7 +218,9 @@ export class Controller implements Role {
         this.#parts.report,
       );
     }
-    if (this.#halting.delete(state.workload.uid)) this.#reevaluate(this.#blocked);
+    if (externalChanges.some(({ type }) => type === "copyDeleted")) work.backoff.clear("check-copies");
+    this.#stages.update(state);
+    if (this.#awaited.delete(state.workload.uid)) this.#reevaluate(this.#blocked);
     // Update the slot now, not in `#evaluate`. Otherwise a workload earlier in the same batch could be given a slot
     // that this one already holds.
     this.#updateSlot(state, work);
@@ -219,7 +230,7 @@ export class Controller implements Role {
   #drop(state: WorkloadState): void {
     this.#workStates.get(state)?.cancelTimer?.();
     for (const collection of [this.#workStates, this.#blocked, this.#awaitingSync]) collection.delete(state);
-    this.#halting.delete(state.workload.uid);
+    if (this.#awaited.delete(state.workload.uid)) this.#reevaluate(this.#blocked);
     this.#queue.place(state, state.workload.namespace, undefined);
     if (this.#slots.update(state, NO_ROLLOUT)) this.#reevaluate(this.#blocked);
   }
@@ -249,8 +260,12 @@ export class Controller implements Role {
     // counted.
     const rolloutsCounted = !countsRollouts(settings) ||
       (tracker.isCaughtUp && (settings.maxRollouts === 0 || cluster.workloadsSynced()));
+    const policy = tracker.policyOf(workload);
+    // Nor is any earlier stage known to have a change before all of its workloads are tracked.
+    const stagesKnown = !isStaged(policy) ||
+      (tracker.isCaughtUp && (policy.namespaceStage === undefined || cluster.allSynced()));
     if (
-      !rolloutsCounted || !cluster.namespaces.isPolicyKnown(workload.namespace) ||
+      !rolloutsCounted || !stagesKnown || !cluster.namespaces.isPolicyKnown(workload.namespace) ||
       !cluster.workloadsSynced(workload.namespace)
     ) {
       this.#awaitingSync.add(state);
@@ -260,10 +275,13 @@ export class Controller implements Role {
     work.resumeIfUpdated(workload);
     work.resumePodCheckIfChanged(state);
     updateHalts(state, this.#slots.failuresWith(tracker), tracker);
-    for (const { halt } of state.sources.values()) if (halt) this.#halting.add(halt.uid);
+    for (const { halt } of state.sources.values()) if (halt) this.#awaited.add(halt.uid);
+    const stageWait = this.#stages.waitOf(state);
+    if (stageWait) this.#awaited.add(stageWait.uid);
     return decide({
       state,
-      policy: tracker.policyOf(workload),
+      policy,
+      stageWait,
       settings,
       rollouts: this.#slots.rolloutsBeside(state, settings.maxRolloutsPerNamespace),
       polled: tracker.cacheOf(workload)?.feed.polled ?? false,
@@ -289,7 +307,8 @@ export class Controller implements Role {
     if (!plan) return;
     const { action, wait } = plan;
     work.staleReason = staleReason(state, plan, rollout);
-    if (wait?.reason === "max-rollouts" || (wait && this.#tracker.settings.haltOnFailure)) this.#blocked.add(state);
+    const dependsOnOthers = this.#tracker.settings.haltOnFailure || isStaged(this.#tracker.policyOf(state.workload));
+    if (wait?.reason === "max-rollouts" || (wait && dependsOnOthers)) this.#blocked.add(state);
     else this.#blocked.delete(state);
     this.#setTimer(state, work, plan, rollout);
     if (!this.#acting) return;

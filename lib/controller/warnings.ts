@@ -1,11 +1,12 @@
 /** The Warning Events that the controller puts on a workload for its lasting conditions and for others' writes. */
 
 import type { ObjectReference } from "../api/types.ts";
-import { quote } from "../base/text.ts";
+import { quote, someOf } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
 import { ADVICE_ON_FAILURE, describeFailure, type RolloutStatus, WHY_PODS_STAY } from "../decide/rollout.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
+import { rolledBackChanges, whyPinsDoNothing } from "../record/pins.ts";
 import { hasSentMarker } from "../record/sent.ts";
 import { changesOf } from "../record/sources.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
@@ -85,6 +86,14 @@ export function* warningsOf(
     ];
   }
   yield* rolloutWarnings(state, rollout);
+  for (const why of whyPinsDoNothing(state, view)) yield ["PinIgnored", why];
+  for (const [why, changes] of Map.groupBy(rolledBackChanges(state), ([, why]) => why)) {
+    yield [
+      "RolledBack",
+      `The change of ${someOf(changes, 3, ([id]) => id)} was rolled back, because ${why}. ` +
+      "The pods read the last good copy. Mend the source, or try it again with kubectl reroll approve.",
+    ];
+  }
 }
 
 function* rolloutWarnings(state: WorkloadState, rollout: RolloutStatus): Generator<Warning> {

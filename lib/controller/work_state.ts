@@ -75,6 +75,7 @@ export class WorkState {
     switch (result.type) {
       case "done":
         if (action === "save") this.saveRefusal = undefined;
+        if (action === "roll" || action === "restore-pins") backoff.clear("check-copies");
         return backoff.succeeded(action, now);
       case "outdated":
         this.#outdated = { action, workload };
@@ -114,7 +115,7 @@ export class Backoff {
   }
 
   clear(action: Action): void {
-    this.deferred = { ...this.deferred, [action]: undefined };
+    if (this.deferred[action]) this.deferred = { ...this.deferred, [action]: undefined };
   }
 
   failed(action: Action, now: number, detail: string, refusedSave = false): void {

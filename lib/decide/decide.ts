@@ -1,5 +1,6 @@
 /** Chooses the next action for one workload. `decide` is pure: the controller carries out the plan that it returns. */
 
+import { wantsPins } from "../match/policy.ts";
 import { awaitsPodCheck, podProblemsCheckedFrom } from "../record/pods.ts";
 import {
   needsOnlyRoutineSave,
@@ -11,8 +12,10 @@ import {
 import { resumeAt } from "../workload/pause.ts";
 import { GATES, hold, unread } from "./gates.ts";
 import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
-import type { RolloutStatus } from "./rollout.ts";
-import { isApproved } from "../record/approval.ts";
+import { rolloutOf, type RolloutStatus } from "./rollout.ts";
+import { isApproved, withoutRolledBack } from "../record/approval.ts";
+import { droppedPins, lastGoodPins } from "../record/pins.ts";
+import { isStatusCurrent } from "../record/revisions.ts";
 
 /** If a debounce ends within this time, the record is not saved first: the roll will write it anyway. */
 const BRIEF_WAIT_MS = 10_000;
@@ -23,7 +26,7 @@ const UNVERIFIED: Wait = {
 };
 
 /** The waits that `reroll approve` ends. */
-export const APPROVABLE_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window"];
+export const APPROVABLE_WAITS: readonly WaitReason[] = ["notify", "hold", "rolled-back", "halted", "window", "stage"];
 
 function isDeferred({ deferred, now }: DecisionInput, action: Action): boolean {
   return (deferred[action]?.until ?? 0) > now;
@@ -33,7 +36,7 @@ function isDeferred({ deferred, now }: DecisionInput, action: Action): boolean {
 function whyRollWaits(input: DecisionInput): Wait | "go" | undefined {
   const { state, deferred } = input;
   if (state.sources.values().some((entry) => entry.ahead)) return UNVERIFIED;
-  const changes = pendingChanges(state);
+  const changes = withoutRolledBack(state, pendingChanges(state), ([id]) => id);
   const approved = isApproved(state);
   if (changes.length === 0) return state.eviction && !approved ? hold(input) : undefined;
   for (const gate of GATES) {
@@ -53,7 +56,7 @@ function isWorthSaving({ state, policy, now }: DecisionInput, wait: Wait | undef
 }
 
 /** The waits that can last long enough for someone else to replace the pods meanwhile. */
-const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window", "max-rollouts"];
+const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "window", "stage", "max-rollouts"];
 
 /** Whether the pods could show that a change has been delivered, or has failed. A Job or a CronJob needs a new run instead. */
 export function needsPodCheck(state: WorkloadState, wait: Wait | undefined, now: number): boolean {
@@ -71,6 +74,12 @@ export function decide(input: DecisionInput): Plan {
   const { workload } = state;
   if (workload.terminating) return { action: "nothing" };
 
+  const isPinned = wantsPins(workload, policy, settings);
+  // The pins come back whatever holds a roll: without them, new pods would read the very data that is held.
+  if (isPinned && droppedPins(state) && !settings.dryRun) {
+    const retry = isDeferred(input, "restore-pins") ? deferred["restore-pins"] : undefined;
+    return retry ? { action: "nothing", wait: retry, wakeAt: retry.until } : { action: "restore-pins" };
+  }
   const wait = whyRollWaits(input);
   if (wait === "go") return { action: "roll" };
   if (wait?.reason === "notify" && state.notice !== pendingDigest(state)) return { action: "notify", wait };
@@ -81,6 +90,11 @@ export function decide(input: DecisionInput): Plan {
   const wanted: [Action, boolean][] = [
     ["verify", wait === UNVERIFIED],
     ["read", wait?.reason === "unread"],
+    [
+      "restore-pins",
+      isPinned && lastGoodPins(state) !== undefined && rolloutOf(state, settings, now).state === "failed",
+    ],
+    ["evict-stuck-pod", state.stuckPod !== undefined && settings.enablePins],
     ["replace", workload.isSpare === true],
     ["resume", resumesAt !== undefined && resumesAt <= now],
     // Checking comes before saving, as it often makes that save needless.
@@ -88,6 +102,7 @@ export function decide(input: DecisionInput): Plan {
     // Saving comes before evicting, so that a restarted reroll goes on with the same set of pods.
     ["save", needsSave && saveAt === undefined],
     ["evict", state.eviction !== undefined && (!policy.hold || isApproved(state))],
+    ["check-copies", settings.enablePins && (isPinned || state.pins !== undefined) && isStatusCurrent(state)],
   ];
   const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || READ_ONLY.includes(action)))
     .map((
@@ -116,7 +131,7 @@ export function staleReason(
   { action, wait }: Plan,
   { state }: RolloutStatus,
 ): StaleReason | undefined {
-  if (action === "roll") return "due";
+  if (action === "roll" || (action === "restore-pins" && workload.template.pins === undefined)) return "due";
   if (wait) return wait.reason;
   if (eviction) return "evicting";
   if (state === "failed" && workload.progress.aborted) return "stale-pods";

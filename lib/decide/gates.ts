@@ -3,6 +3,7 @@
 import { quote } from "../base/text.ts";
 import { formatDuration } from "../options/duration.ts";
 import { windowAt } from "../options/window.ts";
+import { hasUnprovenTemplate, rolledBackChanges } from "../record/pins.ts";
 import { streakSoFar } from "../record/roll.ts";
 import { RUN_SUSPENDED_ANNOTATION } from "../workload/workload.ts";
 import type { DecisionInput, Gate, Wait } from "./plan.ts";
@@ -50,14 +51,27 @@ const suspended: Gate = ({ state: { workload: { cron } } }) =>
     }
     : undefined;
 
+const rolledBack: Gate = ({ state }, changes) => {
+  const reasons = rolledBackChanges(state);
+  const [id] = changes.find(([id]) => reasons.has(id)) ?? [];
+  if (id === undefined) return undefined;
+  const detail = `${id} was rolled back, because ${
+    reasons.get(id)
+  }. Mend it, or try it again with kubectl reroll approve`;
+  return { reason: "rolled-back", detail };
+};
+
 const halted: Gate = ({ state }, changes) => {
   for (const [id] of changes) {
-    const failed = state.sources.get(id)?.halt?.workload;
-    if (failed) {
-      return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}: mend that source` };
-    }
+    const halt = state.sources.get(id)?.halt;
+    if (!halt) continue;
+    const failed = halt.namespace ? `${halt.workload} in ${halt.namespace}` : halt.workload;
+    return { reason: "halted", detail: `the rollout of ${failed} failed on this change of ${id}: mend that source` };
   }
 };
+
+const earlierStage: Gate = ({ stageWait }) =>
+  stageWait && { reason: "stage", detail: stageWait.detail, until: stageWait.until };
 
 const outsideWindow: Gate = ({ policy, now }) => {
   const window = policy.window ? windowAt(policy, now) : undefined;
@@ -73,7 +87,9 @@ const debouncing: Gate = ({ state, policy, settings, now }, changes) => {
   const streak = streakSoFar(state, settings);
   const excess = policy.flapLimit > 0 ? streak - policy.flapLimit : -1;
   const dampingMs = excess < 0 ? 0 : Math.min(FIRST_DAMPING_MS * 2 ** excess, policy.debounceMaxMs);
-  const quietMs = Math.max(policy.debounceMs, dampingMs);
+  // Until its pins are written, the pods of a release start on the old data, which may not suit them.
+  const isUrgent = changes.some(([, { pin }]) => pin?.copy) && hasUnprovenTemplate(state);
+  const quietMs = Math.max(isUrgent ? 0 : policy.debounceMs, dampingMs);
   const firstAt = changes.reduce((at, [, pending]) => Math.min(at, pending.since), Infinity);
   const lastAt = changes.reduce((at, [, pending]) => Math.max(at, pending.last.at), firstAt);
   const until = Math.min(lastAt + quietMs, firstAt + policy.debounceMaxMs);
@@ -102,11 +118,13 @@ const noSlot: Gate = ({ state, settings: { maxRollouts, maxRolloutsPerNamespace 
 /** The first gate that applies is the one reported, so those that last longest or need a person come first. */
 export const GATES: readonly Gate[] = [
   sourceAbsent,
+  rolledBack,
   notifyOnly,
   hold,
   suspended,
   halted,
   outsideWindow,
+  earlierStage,
   debouncing,
   noSlot,
 ];

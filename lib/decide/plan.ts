@@ -14,7 +14,9 @@ export type WaitReason =
   | "notify"
   | "hold"
   | "suspended"
+  | "rolled-back"
   | "halted"
+  | "stage"
   | "window"
   | "debounce"
   | "flapping"
@@ -48,7 +50,13 @@ export type Action =
   /** Evict the next outdated pod. */
   | "evict"
   /** Finish replacing the Job that this spare stands in for. */
-  | "replace";
+  | "replace"
+  /** Put back the pins that another writer removed, or the last good ones after a failure. */
+  | "restore-pins"
+  /** Evict the pod that keeps a pinned StatefulSet from going on. */
+  | "evict-stuck-pod"
+  /** Delete the copies that nothing names any more, and create those that are missing. */
+  | "check-copies";
 
 /** What the controller should do next for one workload. */
 export interface Plan {
@@ -71,6 +79,8 @@ export interface DecisionInput {
   readonly policy: PolicyInForce;
   readonly settings: Settings;
   readonly rollouts: RolloutsInProgress;
+  /** The result of `Stages.waitOf`. */
+  readonly stageWait?: Wait | undefined;
   /** True if the workload's kind cannot be watched, so that `state` is only as recent as the last read. */
   readonly polled: boolean;
   /** Actions that have just been tried, and when each may be tried again. */

@@ -1,6 +1,7 @@
 /** Counts rollouts for `--max-rollouts`, `--max-rollouts-per-namespace` and `--halt-on-failure`. */
 
 import type { OtherWorkloads } from "../record/halt.ts";
+import { rolledBackChanges } from "../record/pins.ts";
 import type { WorkloadState } from "../record/state.ts";
 import type { RolloutsInProgress } from "./plan.ts";
 import type { RolloutStatus } from "./rollout.ts";
@@ -18,7 +19,7 @@ function setMember(sets: ByNamespace, state: WorkloadState, isMember: boolean): 
 }
 
 /**
- * The rollouts that take a slot, and those that have failed. The sets
+ * The rollouts that take a slot, and those that have failed or were rolled back. The sets
  * are derived from the workloads' records and statuses, so a restart of reroll rebuilds them.
  */
 export class Slots {
@@ -36,7 +37,11 @@ export class Slots {
 
   /** The failed rollouts, together with a way to look up any workload, as `updateHalts` needs them. */
   failuresWith(states: Pick<OtherWorkloads, "stateOf">): OtherWorkloads {
-    return { failedIn: (namespace) => this.#failed.get(namespace) ?? [], stateOf: (uid) => states.stateOf(uid) };
+    return {
+      failedIn: (namespace) =>
+        namespace === undefined ? this.#failed.values().flatMap((states) => states) : this.#failed.get(namespace) ?? [],
+      stateOf: (uid) => states.stateOf(uid),
+    };
   }
 
   /**
@@ -47,7 +52,11 @@ export class Slots {
       (rollout.state === "failed" && rollout.keepsSlotUntil !== undefined);
     const moved = setMember(this.#progressing, state, isProgressing);
     if (moved) this.#inProgress += isProgressing ? 1 : -1;
-    const failureChanged = setMember(this.#failed, state, rollout.state === "failed");
+    const failureChanged = setMember(
+      this.#failed,
+      state,
+      rollout.state === "failed" || rolledBackChanges(state).size > 0,
+    );
     return (moved && !isProgressing) || failureChanged;
   }
 

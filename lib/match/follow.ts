@@ -11,6 +11,7 @@ import {
 } from "../source/source.ts";
 import { annotationKeysOf, WAVE_EXTRAS } from "../workload/follow_rules.ts";
 import { matchesPattern } from "../workload/pattern.ts";
+import { isCopyName, parsePins } from "../workload/pins.ts";
 import type { Reference } from "../workload/references.ts";
 import type { Workload } from "../workload/workload.ts";
 import { type Selection, selectKeys } from "./selection.ts";
@@ -49,7 +50,7 @@ const no = (reason: string): MatchResult => ({ follows: false, reason });
 const referenceIndexes = new WeakMap<readonly Reference[], Map<string, Reference>>();
 const SHORT_ENOUGH_TO_SCAN = 32;
 
-function referenceTo({ template: { references } }: Workload, { kind, name }: SourceRef): Reference | undefined {
+export function referenceTo({ template: { references } }: Workload, { kind, name }: SourceRef): Reference | undefined {
   if (references.length <= SHORT_ENOUGH_TO_SCAN) {
     return references.find((found) => found.kind === kind && found.name === name);
   }
@@ -89,6 +90,7 @@ export function matchSource(
     return no(`a source in another namespace must list this one in ${ALLOW_NAMESPACES_ANNOTATION}`);
   }
   const keys = annotationKeysOf(kind, names);
+  if (kind === "ConfigMap" && isCopyName(name)) return no("it is a copy that reroll made for a pinned workload");
   if (sourceAnnotations?.ignore) return no(`the source has ${names.ignoreAnnotation}`);
   if (includes(kindRules.excludes, name)) return no(`excluded by ${keys.exclude}`);
 
@@ -126,6 +128,7 @@ export function matchSource(
 
 /** Every source that the pod template or an annotation names. Patterns may find more. */
 export function* namedSources({ followRules, template, namespace }: Workload): Generator<SourceRef> {
+  for (const name of parsePins(template.pins).keys()) yield { kind: "ConfigMap", namespace, name };
   if (!followRules) return;
   for (const { kind, name } of template.references) yield { kind, namespace, name };
   for (const kind of SOURCE_KINDS) {

@@ -1,28 +1,35 @@
 /** Reads the `reroll.dev/NAME` annotations, which override the policy on a workload, its pod template or a namespace. */
 import { nearest, quote } from "../base/text.ts";
-import type { Policy } from "./settings.ts";
-import { SETTINGS, type Values } from "./table.ts";
+import { boolean, integer } from "./scalars.ts";
+import type { AnnotationPolicy, Policy } from "./settings.ts";
+import { type Setting, SETTINGS } from "./table.ts";
 import { tryRead } from "./value_type.ts";
 
 export const ANNOTATION_PREFIX = "reroll.dev/";
 
-const OVERRIDABLE = new Map(
-  SETTINGS.filter((setting) => setting.annotation).map((setting) => [setting.flag!, setting]),
-);
+type PolicyKey = keyof Policy | keyof AnnotationPolicy;
+
+const OVERRIDABLE = new Map<string, Pick<Setting, "type" | "annotation"> & { readonly key: PolicyKey }>([
+  ...SETTINGS.filter(({ annotation }) => annotation)
+    .map((setting) => [setting.flag!, { ...setting, key: setting.key as PolicyKey }] as const),
+  // A mistyped stage must not let a workload go first.
+  ["stage", { key: "stage", type: integer, annotation: "holds" }],
+  ["pin", { key: "pin", type: boolean, annotation: "ignored" }],
+]);
 /** Annotations with the same prefix that are not settings. Other modules read them. */
-const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces", "approve"];
+const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces", "approve", "pins"];
 const KNOWN_NAMES = [...OVERRIDABLE.keys(), ...READ_ELSEWHERE];
 
 /** Each reported key becomes an Event, and one object can have thousands of annotations. */
 const MAX_UNKNOWN_KEYS = 5;
 
 /** The policy settings that the annotations of one workload, pod template or namespace set. */
-export interface Overrides extends Partial<Policy> {
+export interface Overrides extends Partial<Policy>, AnnotationPolicy {
   /**
-   * The hold and window annotations whose values are invalid. Each one keeps rolls waiting, because reroll cannot tell
+   * The hold, window and stage annotations whose values are invalid. Each one keeps rolls waiting, because reroll cannot tell
    * when a roll is allowed. A workload lifts its namespace's invalid annotation by setting the same one itself.
    */
-  readonly malformed?: readonly { readonly key: keyof Policy; readonly annotation: string }[];
+  readonly malformed?: readonly { readonly key: PolicyKey; readonly annotation: string }[];
 }
 
 export interface PolicyOverrides {
@@ -37,9 +44,9 @@ Object.freeze(NO_OVERRIDES.overrides);
 Object.freeze(NO_OVERRIDES.problems);
 
 export function readPolicyOverrides(annotations: Readonly<Record<string, string>> | undefined): PolicyOverrides {
-  const values: Values = {};
+  const values: Partial<Record<PolicyKey, unknown>> = {};
   const problems: string[] = [];
-  const malformed: { key: keyof Policy; annotation: string }[] = [];
+  const malformed: { key: PolicyKey; annotation: string }[] = [];
   let unknownKeys = 0;
   for (const key in annotations) {
     if (!key.startsWith(ANNOTATION_PREFIX)) continue;
@@ -56,13 +63,24 @@ export function readPolicyOverrides(annotations: Readonly<Record<string, string>
       continue;
     }
     const holdsRolls = setting.annotation === "holds";
-    if (holdsRolls) malformed.push({ key: setting.key as keyof Policy, annotation: key });
+    if (holdsRolls) malformed.push({ key: setting.key, annotation: key });
     problems.push(
       `${key}: ${quote(text)} ${result.problem}; ${holdsRolls ? "rolls wait until that is fixed" : "it is ignored"}`,
     );
   }
   if (problems.length === 0 && Object.keys(values).length === 0) return NO_OVERRIDES;
-  return { overrides: { ...values as Partial<Policy>, ...malformed.length > 0 && { malformed } }, problems };
+  return { overrides: { ...values as Overrides, ...malformed.length > 0 && { malformed } }, problems };
+}
+
+/** The same for a Namespace, which cannot pin its workloads: that would roll them all. */
+export function readNamespacePolicy(annotations: Readonly<Record<string, string>> | undefined): PolicyOverrides {
+  const read = readPolicyOverrides(annotations);
+  const { pin, ...overrides } = read.overrides;
+  if (pin === undefined) return read;
+  return {
+    overrides,
+    problems: [...read.problems, `${ANNOTATION_PREFIX}pin is ignored here: put it on each workload`],
+  };
 }
 
 function unknownKeyProblem(name: string): string {

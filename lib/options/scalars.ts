@@ -81,6 +81,8 @@ export const count = scalar(
   (text) => /^\d{1,9}$/.test(text) ? Number(text) : invalid("must be a whole number from 0 to 999999999"),
 );
 
+export const integer = scalar("N", (text) => /^-?\d{1,9}$/.test(text) ? Number(text) : invalid("must be an integer"));
+
 function durationWith(adjust: (ms: number) => number): ValueType<number> {
   return {
     ...scalar("DURATION", (text) => {

@@ -18,6 +18,13 @@ export interface Policy {
   readonly windowTimezone: string;
   readonly reloadStrategy: "env-vars" | "annotations" | "evict";
   readonly state: "annotation" | "memory";
+  readonly bakeMs: number;
+}
+
+/** The policies that only an annotation sets. They would mean nothing as a flag for all workloads. */
+export interface AnnotationPolicy {
+  readonly stage?: number | undefined;
+  readonly pin?: boolean;
 }
 
 /** The limits on the rollouts that reroll starts. No annotation overrides them. */
@@ -100,6 +107,7 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly openShift: "true" | "false" | "auto";
   readonly csi: boolean;
   readonly wave: boolean;
+  readonly enablePins: boolean;
   readonly dryRun: boolean;
   readonly workloadKinds: readonly CustomKind[];
 

@@ -320,6 +320,25 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     annotation: "ignored",
     live: true,
   },
+  bakeMs: {
+    section: "policy",
+    flag: "bake",
+    since: "reroll",
+    type: scalars.duration,
+    default: 30_000,
+    help: "How long a workload with a `reroll.dev/stage` must stay available on a change before a later stage begins.",
+    annotation: "ignored",
+    live: true,
+  },
+  enablePins: {
+    section: "policy",
+    flag: "enable-pins",
+    since: "reroll",
+    type: scalars.boolean,
+    default: false,
+    help:
+      "Obey `reroll.dev/pin`. The chart's `pin` and the component `pin` set this, with the rights and policies it needs.",
+  },
   dryRun: {
     section: "policy",
     flag: "dry-run",

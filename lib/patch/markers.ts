@@ -9,6 +9,7 @@ import type { Policy } from "../options/settings.ts";
 import { markerPrefixOf } from "../record/entry.ts";
 import type { Change } from "../record/sources.ts";
 import type { SourceRef } from "../source/source.ts";
+import { PINS_ANNOTATION } from "../workload/pins.ts";
 import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
 
 const HASH_LENGTH = 40;
@@ -90,4 +91,11 @@ function byAnnotation(template: Template, changes: readonly Change[], now: numbe
     ? annotate(["metadata"], template.hasAnnotations, new Map([[MARKER_ANNOTATION, text]]))
     : [{ op: "add", path: ["metadata"], value: { annotations: { [MARKER_ANNOTATION]: text } } }];
   return { operations, hash };
+}
+
+/** Sets or removes `reroll.dev/pins`. `other` are the markers of the same roll, which may add the annotations' map. */
+export function pinOperations(template: Template, pins: string | undefined, other?: Marking): Operation[] {
+  if (pins === template.pins) return [];
+  const addsMap = other?.operations.some(({ path }) => path[0] === "metadata") ?? false;
+  return annotate(["metadata"], template.hasAnnotations || addsMap, new Map([[PINS_ANNOTATION, pins]]));
 }

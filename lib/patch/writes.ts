@@ -8,7 +8,7 @@ import type { ApiRequest } from "../api/types.ts";
 import { timestamp } from "../base/clock.ts";
 import type { AnnotationNames } from "../options/settings.ts";
 import { addressOf, APPROVE_ANNOTATION, RECORD_ANNOTATION, type Workload } from "../workload/workload.ts";
-import type { Marking } from "./markers.ts";
+import { type Marking, pinOperations } from "./markers.ts";
 
 /** Annotations to set on the workload. An undefined value removes the annotation. */
 type AnnotationUpdates = [key: string, value: string | undefined][];
@@ -71,6 +71,12 @@ export function rollRequest(
     operations.push({ op: "add", path: ["spec", "paused"], value: true });
   }
   return guarded(workload, annotations, [...operations, ...removeApproval(workload)]);
+}
+
+/** Changes only the pins, at once: a `pause-period` must not delay a rollback. */
+export function pinsRequest(workload: Workload, pins: string, record: string | undefined): ApiRequest {
+  const operations = withPathPrefix(workload.kind.templatePath, pinOperations(workload.template, pins));
+  return guarded(workload, recordUpdate(workload, record), operations);
 }
 
 /**

@@ -15,6 +15,7 @@ import { lastChange } from "../source/history.ts";
 import { sourceId } from "../source/id.ts";
 import { publishable, type SourceRef } from "../source/source.ts";
 import { enabledKinds } from "../workload/kinds.ts";
+import { isCopyName } from "../workload/pins.ts";
 import type { Workload } from "../workload/workload.ts";
 
 /** The changes of one source for which the webhook has yet to be called. */
@@ -122,7 +123,7 @@ export class WebhookMode implements Role {
     const isMetaInfo = source.kind === "ConfigMap" && source.namespace === ownNamespace && source.name === META_INFO;
     const triggersCall = what === "changed" || (what === "created" && reloadOnCreate) ||
       (what === "deleted" && reloadOnDelete);
-    if (!triggersCall || !inScope || isMetaInfo) return;
+    if (!triggersCall || !inScope || isMetaInfo || (source.kind === "ConfigMap" && isCopyName(source.name))) return;
     const { kind, namespace, name } = source;
     const since = what === "changed" ? this.#cluster.getSource(source)?.source?.dataSequence : undefined;
     const change = { source: { kind, namespace, name }, since };

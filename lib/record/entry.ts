@@ -30,6 +30,8 @@ export interface PendingChange {
   readonly required: boolean;
   /** The source took the place of an immutable one, so even a new pod may get the old data from its kubelet. */
   readonly replacesImmutable: boolean;
+  /** Set if new pods get the change only with other pins. `copy` is the new pin, or undefined to remove the old one. */
+  readonly pin?: { readonly copy: string | undefined };
 }
 
 /** What a workload's pods last got of one source: the stored entry, plus fields that exist only in memory. */
@@ -107,7 +109,7 @@ function settled(
   return { digest, part, unsalted, immutable, absent, version, from, provisional };
 }
 
-function holdsSameData(entry: SourceEntry, current: SourceEntry): boolean {
+function hasSameData(entry: SourceEntry, current: SourceEntry): boolean {
   const sameKeys = entry.part !== undefined && entry.part.tag === current.part?.tag;
   if (entry.unsalted && current.unsalted) {
     return sameKeys ? entry.unsalted.part === current.unsalted.part : entry.unsalted.whole === current.unsalted.whole;
@@ -168,7 +170,7 @@ function whatHappened(
     const changedSinceAppearing = (reasons.changed?.sequence ?? 0) > (source?.history?.lastCreated?.sequence ?? 0);
     return reasons.onCreate ? "created" : since(reasons.changed) && changedSinceAppearing ? "changed" : undefined;
   }
-  if (since(reasons.changed) || !holdsSameData(entry, current)) return "changed";
+  if (since(reasons.changed) || !hasSameData(entry, current)) return "changed";
   if ((entry.absent && reasons.onCreate) || since(reasons.created)) return "created";
   return since(reasons.deleted) ? "deleted" : undefined;
 }
@@ -215,6 +217,16 @@ function markStale(
     ahead: false,
     pending,
   };
+}
+
+/** Makes the entry stale for this reason, or current if there is none, whatever the source's history says. */
+export function overrule(
+  entry: SourceEntry,
+  what: PendingChange["what"] | undefined,
+  context: EntryContext,
+): SourceEntry {
+  if (what) return markStale(entry, what, reasonsToRoll(context), context);
+  return entry.stale ? upToDate(entry, context) : entry;
 }
 
 function replacesImmutable(entry: SourceEntry, source: Source | undefined, sawChange: boolean): boolean {

@@ -63,7 +63,25 @@ export interface Halt {
   /** The kind and name of the workload that failed, and its uid. */
   readonly workload: string;
   readonly uid: string;
+  /** Set if that workload is in another namespace, of an earlier stage. */
+  readonly namespace?: string | undefined;
 }
+
+/** What reroll knows of a pinned workload. Each set of pins is a text of the annotation `reroll.dev/pins`. */
+export interface PinRecord {
+  /** The pins that the pod template should have. Undefined once it is no longer pinned, while copies are left. */
+  readonly current?: string | undefined;
+  /** The pins of the last rollout that finished, and the digest of the rest of its pod template. */
+  readonly good?: { readonly pins: string; readonly template: string } | undefined;
+  /** The pins that the last few rollbacks took out, each with a sentence on why. */
+  readonly rejected: readonly { readonly pins: string; readonly why: string }[];
+  /** How often in a row another writer has removed the annotation, and when last, in Unix milliseconds. */
+  readonly drops?: { readonly count: number; readonly at: number } | undefined;
+  /** The newest pod that reroll has seen with these pins refers to the live ConfigMaps. */
+  readonly ignored?: boolean | undefined;
+}
+
+export const MAX_REJECTED = 4;
 
 /** The changes that a rollout carries, reroll's or another writer's. They are sent until no old pod is left. */
 export interface Sent {
@@ -135,6 +153,7 @@ export interface WorkloadRecord {
   /** A digest of the pending changes that `mode: notify` last reported. */
   readonly notice?: string | undefined;
   readonly history?: DeliveryHistory;
+  readonly pins?: PinRecord | undefined;
 }
 
 /** The result of decoding the annotation. */
@@ -146,7 +165,7 @@ export type DecodedRecord =
 const uidTag = (uid: string): string => digestOf(uid).slice(0, 8);
 
 export function encodeRecord(record: WorkloadRecord, uid: string): string {
-  const { sources, roll, immutable, reverted, eviction, notice } = record;
+  const { sources, roll, immutable, reverted, eviction, notice, pins } = record;
   // What was derived from `roll.written` can be derived again. Leaving it out spares such a record a rewrite.
   const sent = roll?.written && roll.written.marker === record.sent?.marker ? undefined : record.sent;
   const entries = [...sources].sort(([a], [b]) => a < b ? -1 : 1).map(([id, entry]) => [id, {
@@ -159,7 +178,8 @@ export function encodeRecord(record: WorkloadRecord, uid: string): string {
     staleAt: entry.staleAt,
     from: entry.from,
     seen: entry.seen && [entry.seen.version, entry.seen.second],
-    halt: entry.halt && { d: entry.halt.digest, workload: entry.halt.workload, uid: entry.halt.uid },
+    halt: entry.halt &&
+      { d: entry.halt.digest, workload: entry.halt.workload, uid: entry.halt.uid, namespace: entry.halt.namespace },
   }]);
   return JSON.stringify({
     v: FORMAT_VERSION,
@@ -186,6 +206,13 @@ export function encodeRecord(record: WorkloadRecord, uid: string): string {
     eviction: eviction && { newestAt: eviction.newestAt, newest: eviction.newest, pods: eviction.pods },
     notice,
     history: record.history,
+    pins: pins && {
+      current: pins.current,
+      good: pins.good && { pins: pins.good.pins, template: pins.good.template },
+      rejected: pins.rejected.map(({ pins, why }) => ({ pins, why })),
+      drops: pins.drops && { count: pins.drops.count, at: pins.drops.at },
+      ignored: pins.ignored || undefined,
+    },
   });
 }
 
@@ -246,6 +273,26 @@ function readHalt(value: unknown): Halt {
     digest: token(dig(value, "d")),
     workload: kindAndName(dig(value, "workload")),
     uid: token(dig(value, "uid")),
+    ...dig(value, "namespace") !== undefined && { namespace: token(dig(value, "namespace")) },
+  };
+}
+
+const text = (value: unknown): string => required(textAt(value));
+
+function readPins(value: unknown): PinRecord {
+  return {
+    current: optional(dig(value, "current"), text),
+    good: optional(
+      dig(value, "good"),
+      (good) => ({ pins: text(dig(good, "pins")), template: token(dig(good, "template")) }),
+    ),
+    rejected: listAt(value, "rejected").slice(-MAX_REJECTED)
+      .map((item) => ({ pins: text(dig(item, "pins")), why: text(dig(item, "why")).slice(0, 500) })),
+    drops: optional(
+      dig(value, "drops"),
+      (drops) => ({ count: count(dig(drops, "count")), at: count(dig(drops, "at")) }),
+    ),
+    ignored: optional(dig(value, "ignored"), flag),
   };
 }
 
@@ -313,6 +360,7 @@ export function decodeRecord(text: string | undefined, uid: string): DecodedReco
       eviction: optional(json.eviction, readEviction),
       notice: optional(json.notice, token),
       ...json.history !== undefined && { history: readHistory(json.history) },
+      ...json.pins !== undefined && { pins: readPins(json.pins) },
     };
     return { state: "readable", record };
   } catch (error) {

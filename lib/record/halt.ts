@@ -3,16 +3,19 @@
  * the halt in its own record, where it outlasts an undo or a deletion of the failed workload, and a restart of reroll.
  */
 
+import { isStaged } from "../match/policy.ts";
 import { type SourceId, sourceRef } from "../source/id.ts";
 import type { Halt } from "./format.ts";
+import { rolledBackChanges } from "./pins.ts";
 import { isStatusCurrent } from "./revisions.ts";
 import { hasSentMarker } from "./sent.ts";
+import { isEarlierStage, sameSourceOf } from "./stages.ts";
 import type { ClusterView, WorkloadState } from "./state.ts";
 
 /** What `updateHalts` needs to know of the other workloads. */
 export interface OtherWorkloads {
-  /** The workloads in this namespace whose rollout has failed. A failure, real or forged, halts no other namespace. */
-  failedIn(namespace: string): Iterable<WorkloadState>;
+  /** The workloads whose rollout has failed or was rolled back: in this namespace, or without one in all. */
+  failedIn(namespace: string | undefined): Iterable<WorkloadState>;
   stateOf(uid: string): WorkloadState | undefined;
 }
 
@@ -24,6 +27,7 @@ const hasCurrentData = ({ sources }: WorkloadState, id: SourceId): boolean =>
  * a change of their own. One on top of it counts, because nothing tells which of the two changes is at fault.
  */
 function failedOn(state: WorkloadState, id: SourceId): boolean {
+  if (rolledBackChanges(state).has(id)) return true;
   const carried = state.eviction ? state.roll : hasSentMarker(state) ? state.sent : undefined;
   return (carried?.sources.includes(id) ?? false) && hasCurrentData(state, id);
 }
@@ -38,9 +42,10 @@ function isHealthyOn(state: WorkloadState, id: SourceId): boolean {
 
 /** Halts each pending change on which another workload has failed, and ends the halts that no longer apply. */
 export function updateHalts(state: WorkloadState, others: OtherWorkloads, view: ClusterView): void {
+  const canBeHalted = view.settings.haltOnFailure || isStaged(view.policyOf(state.workload));
   for (const [id, entry] of state.sources) {
-    if (!entry.halt && !(entry.pending && view.settings.haltOnFailure)) continue;
-    const halt = view.settings.haltOnFailure ? haltOf(state, id, entry.halt, others, view) : undefined;
+    if (!entry.halt && !(entry.pending && canBeHalted)) continue;
+    const halt = canBeHalted ? haltOf(state, id, entry.halt, others, view) : undefined;
     if (halt !== entry.halt) state.sources.set(id, { ...entry, halt });
   }
 }
@@ -58,11 +63,25 @@ function haltOf(
   const digest = state.sources.get(id)?.pending?.data;
   // While the source is deleted or cannot be read, or the cache is behind the record, nothing shows that it changed.
   if (!source || source.deleted || !digest) return stored;
+  // A failure, real or forged, halts another namespace only if that is of a later stage.
+  const canHalt = (other: WorkloadState) =>
+    other !== state &&
+    ((view.settings.haltOnFailure && other.workload.namespace === namespace) || isEarlierStage(other, state, view));
+  const holdsFor = (other: WorkloadState, test: typeof failedOn) => {
+    const theirs = sameSourceOf(other, source, view);
+    return theirs !== undefined && test(other, theirs);
+  };
   if (stored?.digest === digest) {
     const failed = others.stateOf(stored.uid);
-    if (failed?.workload.namespace !== namespace || !isHealthyOn(failed, id)) return stored;
+    if (failed?.workload.namespace !== (stored.namespace ?? namespace) || !holdsFor(failed, isHealthyOn)) return stored;
   }
-  const failed = Iterator.from(others.failedIn(namespace)).find((other) => other !== state && failedOn(other, id));
-  return failed &&
-    { digest, workload: `${failed.workload.kindName} ${failed.workload.name}`, uid: failed.workload.uid };
+  const where = view.policyOf(state.workload).namespaceStage === undefined ? namespace : undefined;
+  const failed = Iterator.from(others.failedIn(where)).find((other) => canHalt(other) && holdsFor(other, failedOn))
+    ?.workload;
+  return failed && {
+    digest,
+    workload: `${failed.kindName} ${failed.name}`,
+    uid: failed.uid,
+    ...failed.namespace !== namespace && { namespace: failed.namespace },
+  };
 }

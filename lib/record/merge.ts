@@ -2,6 +2,7 @@
 
 import { BEFORE_ALL, isNewer } from "../api/resource_version.ts";
 import { type SourceId, sourceRef } from "../source/id.ts";
+import { pinsMarker } from "../workload/pins.ts";
 import { hasMarker } from "../workload/workload.ts";
 import { decodeRecord, type WorkloadRecord } from "./format.ts";
 import { markUnfinished } from "./revisions.ts";
@@ -45,12 +46,16 @@ export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void
       ...pending && { seen: inMemory?.seen, halt: stored.halt ?? inMemory?.halt },
     });
   }
+  const [rolledAt = 0, knownRollAt = 0] = [reading.record.roll?.at, state.roll?.at];
+  if (reading.record.pins && (view.leading ? rolledAt > knownRollAt : rolledAt >= knownRollAt)) {
+    state.pins = reading.record.pins;
+  }
   mergeSent(state, reading.record, updated, view);
   const { roll, immutable, eviction, notice, history } = reading.record;
   const [storedAt = 0, knownAt = 0] = [history?.at(-1)?.at, state.history?.at(-1)?.at];
   // A standby notes the same deliveries at slightly other times, so the leader's count unless they are much older.
   if (storedAt > (view.leading ? knownAt : knownAt - SAME_DELIVERY_MS)) state.history = history ?? state.history;
-  if (view.leading || (roll?.at ?? 0) < (state.roll?.at ?? 0)) return;
+  if (view.leading || rolledAt < knownRollAt) return;
   Object.assign(state, { roll: notInFuture(roll, view), immutable, eviction, notice });
 }
 
@@ -72,7 +77,9 @@ function mergeSent(
   }
   const isNewRoll = stored.marker !== undefined &&
     hasMarker(workload, stored.marker) && (roll?.at ?? 0) > (state.roll?.at ?? 0);
-  if (!isNewRoll && !stored.sources.some((id) => updated.has(id))) return;
+  const isRollback = !view.leading && stored.marker !== inMemory?.marker &&
+    stored.marker === pinsMarker(workload.template.pins ?? "") && stored.at > (inMemory?.at ?? roll?.at ?? 0);
+  if (!isNewRoll && !isRollback && !stored.sources.some((id) => updated.has(id))) return;
   state.sent = notInFuture({ ...stored, sources: [...new Set([...stored.sources, ...inMemory?.sources ?? []])] }, view);
   state.immutable = record.immutable;
   state.listedPods = undefined;

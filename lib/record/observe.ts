@@ -13,6 +13,7 @@ import { endSent, followRollout, noteOtherRollout, sentOfEarlierRelease, withCha
 import { changesOf, clearPending, staleEntriesOf, syncSources } from "./sources.ts";
 import { type ClusterView, type ExternalChange, recordText, type WorkloadState } from "./state.ts";
 import { withDelivery } from "./history.ts";
+import { followPins } from "./pins.ts";
 
 /**
  * The state of a workload that this process sees for the first time. A source without an entry in the record counts as
@@ -49,7 +50,9 @@ export function initState(
     mayHaveOldPods: false,
     podProblem: undefined,
   };
+  if (record?.pins) state.pins = record.pins;
   state.sent ??= sentOfEarlierRelease(state);
+  followPins(state, false, view);
   syncSources(state, baseline, view, true);
   followRollout(state, view.now());
   dropUnusedImmutables(state);
@@ -83,6 +86,7 @@ export function observe(
   else if (templateChanged) noteOtherRollout(state, view.now());
   const recordChanged = next.stored !== previous.stored;
   if (recordChanged) mergeStoredRecord(state, view);
+  followPins(state, previous.template.pins !== undefined, view);
 
   const baseline = baselineOf(origin, next.version);
   if (templateChanged) syncSourcesOfNewTemplate(state, baseline, view);
@@ -118,11 +122,11 @@ function sendByOtherRollout(
   const { workload } = state;
   const { replaces, paused } = workload.progress;
   if (replaces !== "all" || paused || isRestoredTemplate(workload, oldRevisions)) return;
-  const carried = changesOf(state, view).filter(({ pending: { last, awaitsReturn } }) => {
+  const carried = changesOf(state, view).filter(({ pending: { last, awaitsReturn, pin } }) => {
     // Only a watch event gives the resourceVersion of the template change itself. A listed workload's may come from a
     // later write to its status, so there the proof is a read after the change that still had the old template.
     const watchedAfter = origin.by === "watch" && isNewer(workload.version, last.latest);
-    return !awaitsReturn && (watchedAfter || state.readSequence > last.sequence);
+    return !awaitsReturn && !pin && (watchedAfter || state.readSequence > last.sequence);
   });
   if (carried.length === 0) return;
   const entries = staleEntriesOf(carried);

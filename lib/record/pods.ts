@@ -15,6 +15,7 @@ import { endSent, hasSentMarker, whyStopped } from "./sent.ts";
 import { changesOf, clearPending, syncSource } from "./sources.ts";
 import { type ClusterView, pendingChanges, type WorkloadState } from "./state.ts";
 import { withDelivery } from "./history.ts";
+import { checkPinnedPods } from "./pins.ts";
 
 /** Changes that reached every pod without a roll by reroll. */
 export interface DeliveredChanges {
@@ -74,6 +75,7 @@ export function applyPodList(state: WorkloadState, list: PodList | undefined, vi
     : undefined;
   checkImmutables(state, list);
   if (pods) checkEviction(state, pods);
+  if (pods) checkPinnedPods(state, pods);
   const delivered = [...checkSent(state, pods, view), ...pods ? checkPending(state, pods, view) : []];
   if (!state.sent && pendingChanges(state).length === 0) state.listedPods = undefined;
   return delivered;
@@ -92,6 +94,7 @@ function podsOfRollout(state: WorkloadState, sent: Sent, pods: readonly Pod[]): 
 }
 
 function lacksSentChanges(state: WorkloadState, { changedAt, marker, replaced }: Sent, pod: Pod): boolean {
+  if (pod.pins !== state.workload.template.pins) return true;
   if (!mayPredate(state, pod, changedAt)) return false;
   const isMarked = marker !== undefined && pod.markers.some((hash) => hash.endsWith(marker));
   const isOfNewRevision = isMarked || (replaced && !pod.terminating);
@@ -141,7 +144,7 @@ function returnToPending(state: WorkloadState, sent: Sent, view: ClusterView): v
 
 function checkPending(state: WorkloadState, pods: readonly Pod[], view: ClusterView): DeliveredChanges[] {
   const delivered = changesOf(state, view).filter(({ pending, got: { seen } }) =>
-    !pending.awaitsReturn && !pending.replacesImmutable && seen &&
+    !pending.awaitsReturn && !pending.replacesImmutable && !pending.pin && seen &&
     !pods.some((pod) => mayPredate(state, pod, seen.second))
   );
   if (delivered.length === 0) return [];

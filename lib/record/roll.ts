@@ -1,7 +1,14 @@
 /** Plans a roll by reroll, and applies it to the workload's state once the write has succeeded. */
 
 import type { RolloutLimits } from "../options/settings.ts";
-import { type Eviction, type LastRoll, MAX_STORED_SOURCES, type ReplacedImmutable, type Sent } from "./format.ts";
+import {
+  type Eviction,
+  type LastRoll,
+  MAX_STORED_SOURCES,
+  type PinRecord,
+  type ReplacedImmutable,
+  type Sent,
+} from "./format.ts";
 import { withReplacedImmutables } from "./immutable.ts";
 import { markUnfinished } from "./revisions.ts";
 import { hasSentMarker, sentByRoll, whyStopped } from "./sent.ts";
@@ -21,6 +28,7 @@ export interface Roll {
   readonly immutable: ReplacedImmutable | undefined;
   readonly eviction?: Eviction | undefined;
   readonly history: DeliveryHistory;
+  readonly pins?: PinRecord | undefined;
 }
 
 /**
@@ -54,7 +62,8 @@ export function planRoll(
   };
 }
 
-const fieldsAfter = ({ last, sent, immutable, eviction, history }: Roll) => ({
+const fieldsAfter = ({ last, sent, immutable, eviction, history, pins }: Roll) => ({
+  ...pins && { pins },
   roll: last,
   sent,
   immutable,

@@ -10,6 +10,7 @@ import { MAX_STORED_SOURCES, type Sent } from "./format.ts";
 import { applyStatus, areAllPodsUpdated, isNewRevision, isStatusCurrent, revisionsWithPods } from "./revisions.ts";
 import type { WorkloadState } from "./state.ts";
 import { type DeliveryEnd, withEnd } from "./history.ts";
+import { noteGoodPins } from "./pins.ts";
 
 /** How much of a marker the record keeps: enough to recognise it, and the whole of an Argo Rollout's `restartAt`. */
 const MARKER_TAIL_LENGTH = 20;
@@ -100,6 +101,7 @@ export function followRollout(state: WorkloadState, now: number): void {
     state.finished = false;
   }
   applyStatus(state);
+  noteGoodPins(state);
   const { sent, sources, earlierEntries, workload: { template, argo } } = state;
   if (!sent?.sources.some((id) => sources.has(id) || earlierEntries?.has(id))) {
     if (sent || state.reverted) endSent(state, "superseded");

@@ -1,12 +1,14 @@
 /** Adds, updates and removes a workload's entries, so that they match the sources that it follows. */
 
 import type { Version } from "../api/resource_version.ts";
-import { kindsWithPatterns, matchSource, namedSources } from "../match/follow.ts";
-import type { Policy } from "../options/settings.ts";
+import { type Follow, kindsWithPatterns, matchSource, namedSources } from "../match/follow.ts";
+import { type PolicyInForce, wantsPins } from "../match/policy.ts";
 import { keysChangedSince } from "../source/history.ts";
 import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
-import { type Cause, NO_SOURCE_ANNOTATIONS, type SourceRef } from "../source/source.ts";
+import { type Cause, NO_SOURCE_ANNOTATIONS, type Source, type SourceRef } from "../source/source.ts";
 import { expandedLength } from "../workload/pattern.ts";
+import { holdSameData, parsePins } from "../workload/pins.ts";
+import type { Workload } from "../workload/workload.ts";
 import {
   adopt,
   assess,
@@ -17,6 +19,7 @@ import {
   upToDate,
 } from "./entry.ts";
 import { highestVersion } from "./format.ts";
+import { assessPin, canHavePin, copyNameFor } from "./pinned_entry.ts";
 import { noteMarker } from "./sent.ts";
 import { type ClusterView, pendingChanges, whyInMemory, type WorkloadState } from "./state.ts";
 
@@ -29,12 +32,27 @@ export const MAX_PATTERN_EFFORT = 20_000_000;
 /** How many pending changes are kept past those limits. One causes a roll; the rest are for changes during it. */
 const MAX_PENDING_PAST_LIMIT = 64;
 
+/** A source that is no longer followed needs one more roll if it has a pin. Its pods would keep the copy for ever. */
+const UNTIL_UNPINNED: Follow = {
+  follows: true,
+  reason: "its pin has yet to be removed",
+  container: 0,
+  selection: undefined,
+  optional: false,
+  required: false,
+  byPattern: false,
+};
+
+function hasPin(workload: Workload, ref: SourceRef): boolean {
+  return parsePins(workload.template.pins).has(ref.name) && canHavePin(workload, ref);
+}
+
 /** What to compare the source's entry with. "unknown" if the workload follows it but the cache knows nothing of it. */
 function contextOf(
   state: WorkloadState,
   ref: SourceRef,
   view: ClusterView,
-  policy: Policy,
+  policy: PolicyInForce,
   skipsPatterns = false,
 ): EntryContext | "unknown" | "unfollowed" {
   const { workload, sources } = state;
@@ -47,8 +65,9 @@ function contextOf(
   const sourceAnnotations = assumesAllowed
     ? { ...NO_SOURCE_ANNOTATIONS, allowedNamespaces: [workload.namespace] }
     : cached?.source?.sourceAnnotations;
-  const follow = matchSource(workload, { ...ref, sourceAnnotations, recorded, skipsPatterns }, policy, view.settings);
-  if (!follow.follows) return "unfollowed";
+  const match = matchSource(workload, { ...ref, sourceAnnotations, recorded, skipsPatterns }, policy, view.settings);
+  const follow = match.follows ? match : view.settings.enablePins && hasPin(workload, ref) ? UNTIL_UNPINNED : undefined;
+  if (!follow) return "unfollowed";
   if (!cached || assumesAllowed) return "unknown";
   return {
     cached,
@@ -91,8 +110,12 @@ export function syncSource(
   }
 
   let entry = before ? assess(before, context) : adopt(baseline, context);
+  if ((policy.pin || state.pins || before?.pending?.pin) && canHavePin(workload, ref)) {
+    const isWanted = context.follow !== UNTIL_UNPINNED && wantsPins(workload, policy, view.settings);
+    entry = assessPin(state, ref, entry, context, { isWanted, enablePins: view.settings.enablePins });
+  }
   if (entry.pending && entry.pending.last !== before?.pending?.last) state.listedPods = undefined;
-  if (entry.pending && !entry.pending.awaitsReturn) {
+  if (entry.pending && !entry.pending.awaitsReturn && !entry.pending.pin) {
     const current = upToDate(entry, context);
     const marker = markerFor(state, id, current);
     if (marker && !workload.kind.batch) noteMarker(state, id, entry, marker, view.now());
@@ -182,6 +205,12 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
       current: upToDate(got, context),
     }];
   });
+}
+
+/** Whether `data`, which is a ConfigMap or its copy as just read, is what the pin `copy` of that ConfigMap names. */
+export function isDataOfPin(state: WorkloadState, data: Source, copy: string, view: ClusterView): boolean {
+  const context = contextOf(state, data, view, view.policyOf(state.workload));
+  return typeof context === "object" && holdSameData(copyNameFor(state.workload, data, context.follow), copy);
 }
 
 /** Ends these pending changes, which are now sent or delivered. A source that has changed again since `changesOf` becomes stale again. */

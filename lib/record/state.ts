@@ -15,12 +15,13 @@ import {
   type Eviction,
   type LastRoll,
   MAX_STORED_SOURCES,
+  type PinRecord,
   type ReplacedImmutable,
   type Sent,
   type StoredEntry,
   type WorkloadRecord,
 } from "./format.ts";
-import type { PodProblem } from "../workload/pod.ts";
+import type { Pod, PodProblem } from "../workload/pod.ts";
 import type { DeliveryHistory } from "./history.ts";
 
 /** What the functions in `record/` may read besides the workload: the caches, the settings and the time. */
@@ -40,7 +41,7 @@ export interface ClusterView {
 
 /**
  * All that this replica knows about one workload. On the leader this is authoritative, and the annotation
- * `reroll.dev/seen` is its durable copy. The fields from `sources` to `history` are the ones that the annotation stores.
+ * `reroll.dev/seen` is its durable copy. The fields from `sources` to `pins` are the ones that the annotation stores.
  */
 export interface WorkloadState {
   workload: Workload;
@@ -52,6 +53,7 @@ export interface WorkloadState {
   eviction: Eviction | undefined;
   notice: string | undefined;
   history: DeliveryHistory;
+  pins?: PinRecord | undefined;
 
   /** The result of decoding the annotation, the last time that it changed. */
   annotation: DecodedRecord["state"];
@@ -79,12 +81,14 @@ export interface WorkloadState {
   mayHaveOldPods: boolean;
   /** What the last check of the pods found wrong with a pod that has the sent changes. */
   podProblem: PodProblem | undefined;
+  /** A pod of a pinned StatefulSet that keeps its rollout from going on, as the last check of the pods found. */
+  stuckPod?: Pod | undefined;
 }
 
 /** Something that another writer did to a workload, and that the controller has to report or answer. */
 export interface ExternalChange {
-  /** It changed or removed the record, which now differs from the state in memory. */
-  readonly type: "recordAltered";
+  /** It changed or removed the record, which now differs from the state in memory, or it deleted a pinned copy. */
+  readonly type: "recordAltered" | "copyDeleted";
 }
 
 export function pendingChanges({ sources }: WorkloadState): [SourceId, PendingChange][] {
@@ -121,7 +125,7 @@ export function recordText(state: WorkloadState, policy: Policy): string | undef
   const { workload, sources, eviction } = state;
   const reason = whyInMemory(state, policy);
   if (reason === "newer") return workload.stored;
-  if (!reason && (sources.size > 0 || eviction)) return encodeRecord(state, workload.uid);
+  if (!reason && (sources.size > 0 || eviction || state.pins)) return encodeRecord(state, workload.uid);
   return state.annotation === "readable" ? undefined : workload.stored;
 }
 

@@ -55,6 +55,7 @@ const FEED_MESSAGES: Readonly<Record<FeedHealth, readonly ["debug" | "info" | "w
 /** The log message for each reason of a warning or a note. A reason that is missing here is its own message. */
 const REASON_MESSAGES: Readonly<Record<string, string>> = {
   Approved: "A change was approved",
+  CopyMissing: "A pinned copy of a ConfigMap is gone",
   Evicted: "Evicted an outdated pod",
   EvictionBlocked: "An outdated pod cannot be evicted yet",
   Flapping: "Sources keep changing; spacing out the rolls",
@@ -63,10 +64,13 @@ const REASON_MESSAGES: Readonly<Record<string, string>> = {
   InvalidAnnotation: "An annotation or a workloadRef is invalid",
   InvalidConfiguration: "The live configuration has a problem",
   PastLimit: "An object exceeds one of reroll's limits",
+  PinIgnored: "The workload is not pinned",
+  PinsRestored: "Put back the pins that another writer removed",
   RecordAltered: "Another writer keeps altering the record",
   RecordInMemory: "The record is kept in memory only",
   Recreated: "Recreated a Job from its spare",
   Reverted: "Another writer reverted the roll",
+  RolledBack: "A change was rolled back",
   RolloutFailed: "The rollout failed",
   StalePods: "The pods were not replaced and keep the old data",
   StraySpare: "Found a spare of a Job that is not being replaced",

@@ -107,12 +107,15 @@ export interface CachedSource {
   readonly feedSequence: number;
 }
 
+export type SourceEvent = "changed" | "created" | "deleted";
+
 /** A source's change as Events, logs and alerts report it. It names keys, and never holds a value. */
 export interface Cause {
   readonly kind: SourceKind;
   readonly namespace: string;
   readonly name: string;
-  readonly what: "changed" | "created" | "deleted";
+  /** "pinned" and "unpinned" mean that the data is the same, but `reroll.dev/pin` has been turned on or off. */
+  readonly what: SourceEvent | "pinned" | "unpinned";
   /** The keys that changed, possibly thousands. Empty if this process did not see the change happen. */
   readonly keys: readonly string[];
   readonly manager?: string;

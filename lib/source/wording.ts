@@ -8,15 +8,22 @@ const MAX_CAUSES = 5;
 const MAX_KEYS = 5;
 const MAX_KEY_LENGTH = 40;
 
+export const HAPPENED: Readonly<Record<Cause["what"], string>> = {
+  changed: "changed",
+  created: "was created",
+  deleted: "was deleted",
+  pinned: "needs a pin",
+  unpinned: "needs its pin removed",
+};
+
 export function describeObject({ kind, namespace, name }: ObjectReference | Cause): string {
   return `${kind} ${namespace}/${name}`;
 }
 
 export function describeCauses(causes: readonly Cause[]): string {
   return someOf(causes, MAX_CAUSES, (cause) => {
-    const what = cause.what === "changed" ? "changed" : `was ${cause.what}`;
     const keys = cause.keys.length > 0 ? ` (${someOf(cause.keys, MAX_KEYS, shortened)})` : "";
-    return `${describeObject(cause)} ${what}${keys}`;
+    return `${describeObject(cause)} ${HAPPENED[cause.what]}${keys}`;
   });
 }
 

@@ -23,7 +23,7 @@ const INTERMEDIATE_OWNERS = new Map<string, Resource>([
  * The workload's `matchLabels` as a label selector. A custom resource may have none, or invalid ones. The result is
  * then undefined, and every pod of the namespace is listed.
  */
-function selectorOf(workload: KubeObject): string | undefined {
+export function selectorOf(workload: KubeObject): string | undefined {
   const matchLabels = Object.fromEntries(textsAt(objectAt(workload, "spec", "selector", "matchLabels")));
   try {
     return selectorText(matchLabels) || undefined;

@@ -9,13 +9,15 @@ import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
 import type { CachedWorkload, WorkloadCache } from "../cache/workloads.ts";
 import { type PolicyInForce, policyOf } from "../match/policy.ts";
-import type { Policy, Settings } from "../options/settings.ts";
+import type { Overrides } from "../options/overrides.ts";
+import type { Settings } from "../options/settings.ts";
 import { initState, observe } from "../record/observe.ts";
 import { syncSource, syncSources } from "../record/sources.ts";
 import type { ClusterView, ExternalChange, WorkloadState } from "../record/state.ts";
 import { sourceId } from "../source/id.ts";
 import type { CachedSource, SourceKind, SourceRef } from "../source/source.ts";
 import { enabledKinds, KINDS } from "../workload/kinds.ts";
+import { isCopyName } from "../workload/pins.ts";
 import { baselineOf, hasMarker, type ReadOrigin, type Workload } from "../workload/workload.ts";
 import { type Attempt, Attempts } from "./attempts.ts";
 import { Backlog } from "./backlog.ts";
@@ -40,9 +42,10 @@ export interface TrackerListener {
 const FROM_NOW_ON: Version = "9".repeat(40);
 
 /** Whether the workload needs a state: it follows sources, or has something for reroll to finish, remove or report. */
-function needsTracking({ followRules, stored, pause, isSpare, mistakes }: Workload): boolean {
+function needsTracking({ followRules, stored, pause, isSpare, mistakes, template }: Workload): boolean {
   return Boolean(
-    followRules || stored !== undefined || pause?.pausedAt !== undefined || isSpare || mistakes.length > 0,
+    followRules || stored !== undefined || pause?.pausedAt !== undefined || isSpare || mistakes.length > 0 ||
+      template.pins,
   );
 }
 
@@ -122,8 +125,22 @@ export class Tracker implements ClusterView, ClusterListener {
     return policyOf(workload, this.namespacePolicy(workload.namespace), this.settings);
   }
 
-  namespacePolicy(name: string): Partial<Policy> | undefined {
+  namespacePolicy(name: string): Overrides | undefined {
     return this.#parts.ignoresPolicyOf?.(name) ? undefined : this.cluster.namespaces.get(name)?.overrides;
+  }
+
+  stagedNamespaces(): Iterable<string> {
+    return this.cluster.namespaces.staged;
+  }
+
+  followersOf(source: SourceRef): Iterable<WorkloadState> {
+    return this.#index.interestedIn(source).values()
+      .filter(({ sources, workload }) => sources.has(sourceId(source, workload.namespace)));
+  }
+
+  statesIn(namespace: string): Iterable<WorkloadState> {
+    return this.cluster.workloads(namespace).map(({ workload }) => this.#states.get(workload.uid))
+      .filter((state) => state !== undefined);
   }
 
   cacheOf({ kind, namespace }: Pick<Workload, "kind" | "namespace">): WorkloadCache | undefined {
@@ -180,6 +197,7 @@ export class Tracker implements ClusterView, ClusterListener {
 
   sourceUpdated(update: SourceUpdate): void {
     const { source, what, baseline } = update;
+    if (source.kind === "ConfigMap" && isCopyName(source.name)) return this.#copyUpdated(update);
     const inScope = this.cluster.namespaces.includes(source.namespace);
     const candidates = [...this.#index.interestedIn(source)];
     const matched = candidates.filter((state) => {
@@ -203,6 +221,14 @@ export class Tracker implements ClusterView, ClusterListener {
 
     const kindsOf = (all: readonly WorkloadState[]) => what ? all.map(({ workload }) => workload.kindName) : [];
     this.#parts.report({ ...observationOf(update, inScope), scanned: kindsOf(candidates), matched: kindsOf(matched) });
+  }
+
+  #copyUpdated({ source, what }: SourceUpdate): void {
+    for (const state of what === "deleted" ? this.statesIn(source.namespace) : []) {
+      if (state.workload.template.pins?.includes(source.name)) {
+        this.#listener.stateChanged(state, [{ type: "copyDeleted" }]);
+      }
+    }
   }
 
   /**

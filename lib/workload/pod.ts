@@ -2,6 +2,8 @@
 
 import type { KubeObject } from "../api/types.ts";
 import { dig, listAt, numberAt, objectAt, textAt } from "../base/json.ts";
+import { parsePins, pinsIn } from "./pins.ts";
+import { readReferences } from "./references.ts";
 import { markersIn } from "./template.ts";
 
 export interface Pod {
@@ -17,6 +19,10 @@ export interface Pod {
   readonly node: string;
   /** The hashes of the markers that the pod got from its template. */
   readonly markers: readonly string[];
+  /** The text of its `reroll.dev/pins`. */
+  readonly pins?: string | undefined;
+  /** It refers to a ConfigMap for which it has a pin, so no admission policy has applied its pins. */
+  readonly ignoresPins?: boolean;
   readonly problem?: PodProblem | undefined;
 }
 
@@ -80,6 +86,7 @@ export function readPod(pod: KubeObject): Pod {
   const { name, uid, creationTimestamp = "", deletionTimestamp } = pod.metadata;
   const ready = listAt(pod, "status", "conditions")
     .some((condition) => textAt(condition, "type") === "Ready" && textAt(condition, "status") === "True");
+  const pins = parsePins(pinsIn(pod));
   return {
     name,
     uid,
@@ -89,6 +96,9 @@ export function readPod(pod: KubeObject): Pod {
     stopsAt: deletionTimestamp === undefined ? Infinity : Date.parse(deletionTimestamp) / 1000,
     node: textAt(pod, "spec", "nodeName") ?? "",
     markers: Array.from(markersIn(pod), ({ hash }) => hash),
+    pins: pinsIn(pod),
+    ignoresPins: pins.size > 0 &&
+      readReferences(pod.spec).some(({ kind, name }) => kind === "ConfigMap" && pins.has(name)),
     problem: ready ? undefined : problemOf(pod),
   };
 }

@@ -3,6 +3,7 @@
 import { dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
+import { PINS_ANNOTATION, pinsIn, pinsMarker } from "./pins.ts";
 import { readReferences, type Reference } from "./references.ts";
 
 export const MARKER_ANNOTATION = "reloader.stakater.com/last-reloaded-from";
@@ -39,6 +40,8 @@ export interface Template {
   /** This and `hasAnnotations` tell a JSON Patch which maps it must create before it adds the marker annotation. */
   readonly hasMetadata: boolean;
   readonly hasAnnotations: boolean;
+  /** The text of `reroll.dev/pins`. */
+  readonly pins?: string;
 }
 
 function markerName(variable: unknown): string | undefined {
@@ -49,6 +52,8 @@ function markerName(variable: unknown): string | undefined {
 export function* markersIn(template: unknown): Generator<Marker> {
   const annotation = textAt(template, "metadata", "annotations", MARKER_ANNOTATION);
   if (annotation !== undefined) yield { hash: textAt(parseOrUndefined(annotation), "hash") ?? digestOf(annotation) };
+  const pins = pinsIn(template);
+  if (pins !== undefined) yield { hash: pinsMarker(pins) };
   for (const [container, spec] of listAt(template, "spec", "containers").entries()) {
     for (const [index, variable] of listAt(spec, "env").entries()) {
       const name = markerName(variable);
@@ -59,7 +64,8 @@ export function* markersIn(template: unknown): Generator<Marker> {
 
 /** Gives the same digest whether `annotations` or `env` is missing, is empty, or has only markers. */
 function digestWithoutMarkers(template: unknown): string {
-  const { [MARKER_ANNOTATION]: _marker, ...annotations } = objectAt(template, "metadata", "annotations") ?? {};
+  const { [MARKER_ANNOTATION]: _marker, [PINS_ANNOTATION]: _pins, ...annotations } =
+    objectAt(template, "metadata", "annotations") ?? {};
   // Leave out `creationTimestamp`: some versions of the API server return it as null here, and others omit it.
   const { annotations: _all, creationTimestamp: _null, ...metadata } = objectAt(template, "metadata") ?? {};
   const { containers: _containers, ...spec } = objectAt(template, "spec") ?? {};
@@ -73,7 +79,8 @@ function digestWithoutMarkers(template: unknown): string {
 const internContainers = interner<readonly Container[]>();
 
 export function readTemplate(template: unknown): Template {
-  return {
+  const pins = pinsIn(template);
+  const trimmed = {
     digest: digestWithoutMarkers(template),
     markers: compact(
       [...markersIn(template)].filter(({ variable }, index, all) =>
@@ -88,6 +95,7 @@ export function readTemplate(template: unknown): Template {
     hasMetadata: objectAt(template, "metadata") !== undefined,
     hasAnnotations: objectAt(template, "metadata", "annotations") !== undefined,
   };
+  return pins === undefined ? trimmed : { ...trimmed, pins };
 }
 
 /** Identifies a template including its markers. It differs between two templates that produce different pods. */

@@ -4,8 +4,8 @@ import type { Version } from "../api/resource_version.ts";
 import type { Address, KubeObject, ObjectReference } from "../api/types.ts";
 import { dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
-import { readPolicyOverrides } from "../options/overrides.ts";
-import { type Policy, ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "../options/settings.ts";
+import { type Overrides, readPolicyOverrides } from "../options/overrides.ts";
+import { ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "../options/settings.ts";
 import { type FollowRules, readFollowRules } from "./follow_rules.ts";
 import { type Kind, KINDS } from "./kinds.ts";
 import { findMistakes } from "./mistakes.ts";
@@ -61,9 +61,9 @@ export interface Workload {
   /** Undefined if the workload follows no source. */
   readonly followRules: FollowRules | undefined;
   /** The policy settings in the workload's own `reroll.dev/NAME` annotations. */
-  readonly overrides: Partial<Policy>;
+  readonly overrides: Overrides;
   /** The same for its pod template's annotations, which are often all that an operator lets its users write. */
-  readonly templateOverrides: Partial<Policy>;
+  readonly templateOverrides: Overrides;
   /** Messages for the user about mistakes in the workload's annotations, and how to fix them. */
   readonly mistakes: readonly string[];
   readonly template: Template;

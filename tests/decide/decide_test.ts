@@ -101,5 +101,5 @@ Deno.test("an eviction is saved before it begins, stops under a hold, and outlas
   assert.equal(app.plan().action, "save");
   assert.equal(app.save().plan().action, "evict");
   const { action, wait } = app.alter({ overrides: { hold: true } }).plan();
-  assert.deepEqual([action, wait?.reason], ["nothing", "hold"]);
+  assert.deepEqual([action, wait?.reason], ["check-pods", "hold"]);
 });

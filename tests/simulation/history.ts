@@ -76,7 +76,9 @@ const setups = fc.record({
 }, { noNullPrototype: true });
 
 type Drawn<Arbitrary> = Arbitrary extends fc.Arbitrary<infer T> ? T : never;
-export type Setup = Drawn<typeof setups>;
+/** `user.ts` has the annotations of each. */
+const FEATURES = [undefined, undefined, "stages", "pins"] as const;
+export type Setup = Drawn<typeof setups> & { readonly feature?: (typeof FEATURES)[number] };
 export type Step = Drawn<typeof steps>;
 export interface History {
   readonly setup: Setup;
@@ -97,7 +99,11 @@ export const histories: fc.Arbitrary<History> = fc.record({
   setup: setups,
   steps: fc.array(steps, { maxLength: 40, size: "max" }),
   endsWithHold: oneIn(8),
-}).map(({ setup, steps, endsWithHold }) => ({
-  setup,
+  feature: fc.constantFrom(...FEATURES),
+}).map(({ setup, steps, endsWithHold, feature }) => ({
+  // Each feature needs reroll's own rights. The oracle cannot tell which rollback takes a slot or ends a halt.
+  setup: setup.rights === "reloader"
+    ? setup
+    : { ...setup, feature, ...feature === "pins" && { cap: "none" as const, haltOnFailure: false } },
   steps: endsWithHold ? [...steps, ...HOLD_BETWEEN_EDITS] : steps,
 }));

@@ -1,12 +1,13 @@
 /** Plays one history against the real controller on a virtual clock. */
 
 import { Cluster } from "./cluster/cluster.ts";
-import { isWorkload, nameOf, namespaceRef, NAMESPACES, WORKLOADS } from "./cluster/objects.ts";
+import { isWorkload, nameOf, namespaceRef, NAMESPACES, pinsOf, templateOf, WORKLOADS } from "./cluster/objects.ts";
 import type { Write } from "./cluster/store.ts";
 import type { History, Step } from "./history.ts";
 import { isComplete } from "./oracle/gates.ts";
 import { changesTemplate } from "./oracle/journal.ts";
 import { Oracle } from "./oracle/oracle.ts";
+import { isPinned } from "./oracle/pins.ts";
 import { LATENCY_MS, Network } from "./reroll/network.ts";
 import { Replica } from "./reroll/replica.ts";
 import { settingsOf } from "./reroll/settings.ts";
@@ -30,7 +31,10 @@ export class Run {
     this.oracle = new Oracle(this.#cluster, history.setup);
     this.#network = new Network(this.#cluster, history.setup.rights, this.oracle);
     const { store } = this.#cluster;
-    for (const name of NAMESPACES) store.write(namespaceRef(name), { metadata: { annotations: {} } }, "user");
+    for (const [index, name] of NAMESPACES.entries()) {
+      const annotations = history.setup.feature === "stages" ? { "reroll.dev/stage": `${index}` } : {};
+      store.write(namespaceRef(name), { metadata: { annotations } }, "user");
+    }
     store.listeners.add((write) => this.#written(write));
   }
 
@@ -69,8 +73,10 @@ export class Run {
     this.#lastWriteAt = this.#cluster.clock.monotonic();
     if (ref.plural === "pods" && !before) this.#trace(`  v${version} pod ${ref.name} created`);
     if (writer === "kubernetes") return;
-    const record = writer === "reroll" ? after.metadata.annotations?.["reroll.dev/seen"] ?? "" : "";
-    const what = isWorkload(ref.plural) && changesTemplate(write) ? ", new template" : "";
+    const record = writer === "reroll" ? after?.metadata.annotations?.["reroll.dev/seen"] ?? "" : "";
+    const what = isWorkload(ref.plural) && changesTemplate(write)
+      ? `, new template ${pinsOf(templateOf(after)) ?? ""}`
+      : "";
     this.#trace(`  v${version} ${nameOf(ref)} by ${writer}${what} ${record}`);
   }
 
@@ -142,6 +148,7 @@ export class Run {
     const before = store.get(workload);
     const isProvable = before && isComplete(before) && before.status.replicas === before.spec.replicas &&
       !before.spec.updateStrategy?.rollingUpdate.partition && this.history.setup.rights === "shipped" &&
+      !isPinned(this.history.setup, workload) &&
       this.oracle.journal.sourcesOf(workload).every((source) => store.get(source)) && this.#live.length > 0 &&
       this.#live.every((replica) => replica.caughtUp && replica.feeds.every(({ lagMs }) => lagMs < 1000));
     act(this.#cluster, step);
@@ -168,8 +175,10 @@ export class Run {
     const feeds = this.#live.flatMap((replica) => replica.feeds);
     for (const feed of feeds) feed.lagMs = LATENCY_MS;
     const startedAt = this.#lastWriteAt = clock.monotonic();
-    // Nothing is slow before the first rest, so it can be short.
-    const quietMs = this.oracle.journal.rests.length === 0 ? 1 : QUIET_MS;
+    // Nothing is slow before the first rest, so it can be short. A copy can wait ten minutes for its deletion.
+    const quietMs = this.oracle.journal.rests.length === 0
+      ? 1
+      : QUIET_MS * (this.history.setup.feature === "pins" ? 2 : 1);
     while (clock.monotonic() - this.#lastWriteAt < quietMs) {
       if (clock.monotonic() - startedAt > LONGEST_REST_MS) throw new Error("reroll never stops writing");
       await clock.advance(Math.min(90_000, quietMs + 5000));

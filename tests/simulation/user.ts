@@ -15,7 +15,7 @@ import {
   WORKLOADS,
 } from "./cluster/objects.ts";
 import type { Store } from "./cluster/store.ts";
-import type { Step } from "./history.ts";
+import type { Setup, Step } from "./history.ts";
 import { WINDOW } from "./reroll/settings.ts";
 
 const POLICIES = {
@@ -24,6 +24,12 @@ const POLICIES = {
   notify: { "reroll.dev/mode": "notify" },
   window: { "reroll.dev/window": WINDOW.cron },
   debounce: { "reroll.dev/debounce": "8s" },
+};
+
+/** By the feature, and then by the workload. Under "stages", the namespace one also comes before two. */
+const FEATURE_ANNOTATIONS: Record<string, Record<string, object>> = {
+  stages: { db: { "reroll.dev/stage": "1" }, web: { "reroll.dev/stage": "2" } },
+  pins: { web: { "reroll.dev/pin": "true" } },
 };
 
 const KINDS: Record<string, string> = { deployments: "Deployment", statefulsets: "StatefulSet", cronjobs: "CronJob" };
@@ -50,7 +56,7 @@ export function act(cluster: Cluster, step: Step): void {
       return store.get(source) ?? store.write(source, { metadata: {}, data: { x: `${step.value}`, y: "0" } }, "user");
     case "deploy":
       if (store.get(workload)) return editTemplate((object) => mount(object, workload, step.uses));
-      return store.write(workload, mount(newWorkload(workload), workload, step.uses), "user");
+      return store.write(workload, mount(newWorkload(workload, cluster.setup), workload, step.uses), "user");
     case "undeploy":
       return store.write(workload, undefined, "user");
     case "release":
@@ -99,7 +105,7 @@ function undo(store: Store, ref: Ref, workload: Json, revisions: number): void {
   if (ref.plural === "deployments") workload.metadata.annotations = clone(revision.metadata.annotations);
 }
 
-function newWorkload({ plural, name }: Ref): Json {
+function newWorkload({ plural, name }: Ref, { feature }: Setup): Json {
   const labels = { app: name };
   const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "app:1" }] } };
   const spec = plural === "cronjobs" ? { jobTemplate: { spec: { template } } } : {
@@ -108,7 +114,8 @@ function newWorkload({ plural, name }: Ref): Json {
     template,
     ...plural === "statefulsets" && { updateStrategy: { type: "RollingUpdate", rollingUpdate: { partition: 0 } } },
   };
-  return { kind: KINDS[plural], metadata: { annotations: { "reloader.stakater.com/auto": "true" } }, spec };
+  const annotations = { "reloader.stakater.com/auto": "true", ...feature && FEATURE_ANNOTATIONS[feature][name] };
+  return { kind: KINDS[plural], metadata: { annotations }, spec };
 }
 
 /** Mounts the key `x` of each of the namespace's sources whose bit is set, or of its only source. */

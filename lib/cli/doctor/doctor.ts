@@ -11,6 +11,7 @@ import type { Session } from "../session.ts";
 import { checkApis, checkRights } from "./controller.ts";
 import { type ControllerDeployment, readDeployment } from "./deployments.ts";
 import { checkObjects } from "./objects.ts";
+import { checkPinPolicies } from "./pins.ts";
 import { summarize } from "./summary.ts";
 
 /** A controller with its Deployment, if one was found. */
@@ -63,6 +64,7 @@ export async function doctor(session: Session, invocation: Invocation): Promise<
     const { deployment, settings } = controller;
     const checked = await checkObjects(session, controller, onlyNamespace);
     findings.push(...checkController(controller, listedAllDeployments), ...await checkApis(session, settings));
+    findings.push(...await checkPinPolicies(session, settings));
     if (deployment) findings.push(...await checkRights(session, deployment, settings, checked));
     findings.push(...checked.findings);
     for (const uid of checked.workloads) workloads.add(uid);

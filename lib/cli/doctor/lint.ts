@@ -3,7 +3,7 @@
 import type { KubeObject } from "../../api/types.ts";
 import { dig, type JsonObject, listAt, objectAt, textAt, textsAt } from "../../base/json.ts";
 import { quote } from "../../base/text.ts";
-import { readPolicyOverrides } from "../../options/overrides.ts";
+import { readNamespacePolicy } from "../../options/overrides.ts";
 import type { Settings } from "../../options/settings.ts";
 import { SOURCE_KINDS } from "../../source/source.ts";
 import type { Kind } from "../../workload/kinds.ts";
@@ -93,7 +93,7 @@ export function lint({ object: written, at, repeatedKeys }: Manifest, settings: 
   if (workloadKind) {
     mistakes.push(...readWorkload(workloadKind, withContainer(object, workloadKind), settings).mistakes);
   } else if (isSource) mistakes.push(...findSourceMistakes(object, settings));
-  else if (kind === "Namespace") mistakes.push(...readPolicyOverrides(annotations).problems);
+  else if (kind === "Namespace") mistakes.push(...readNamespacePolicy(annotations).problems);
   const followKey = workloadKind || isSource
     ? undefined
     : Object.keys(annotations).find((key) => isFollowKey(key, settings));

@@ -5,8 +5,8 @@
 
 import { NAMESPACES, SOURCE_RESOURCES } from "../../api/resources.ts";
 import type { KubeObject, Resource } from "../../api/types.ts";
-import { policyOf } from "../../match/policy.ts";
-import { readPolicyOverrides } from "../../options/overrides.ts";
+import { policyOf, whyPinIsIgnored } from "../../match/policy.ts";
+import { readNamespacePolicy } from "../../options/overrides.ts";
 import { sourceId } from "../../source/id.ts";
 import {
   ALLOW_NAMESPACES_ANNOTATION,
@@ -74,7 +74,7 @@ export async function checkObjects(
     findings.push(...[...mistakes].map((mistake) => finding("problem", "annotation", object, mistake)));
 
   const readNamespace = ({ metadata: { name, annotations } }: KubeObject) => {
-    const { problems, overrides } = readPolicyOverrides(annotations);
+    const { problems, overrides } = readNamespacePolicy(annotations);
     evicts ||= overrides.reloadStrategy === "evict";
     const hasPolicy = Object.keys(overrides).length > 0;
     hasNamespacePolicies ||= hasPolicy;
@@ -122,7 +122,10 @@ export async function checkObjects(
       }
       if (isRunOfCronJob(kind, object)) return;
       workloads.add(uid);
-      evicts ||= policyOf(workload, undefined, settings).reloadStrategy === "evict";
+      const policy = policyOf(workload, undefined, settings);
+      evicts ||= policy.reloadStrategy === "evict";
+      const unpinned = whyPinIsIgnored(workload, policy, settings);
+      if (unpinned) report(subject, [`reroll.dev/pin is ignored: ${unpinned}`]);
       report(subject, mistakes);
       for (const ref of namedSources(workload)) if (ref.namespace !== namespace) crossNamespace.push([subject, ref]);
       if (!settings.wave && object.metadata.annotations?.[WAVE_ANNOTATION] === "true") {

@@ -2,6 +2,7 @@
 
 import {
   CONFIG_MAPS,
+  CONTROLLER_REVISIONS,
   EVENTS,
   LEASES,
   NAMESPACES,
@@ -92,6 +93,13 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
     );
   }
   yield right("create patch", EVENTS, false, "Events are lost");
+  if (settings.enablePins) {
+    yield right("create delete", CONFIG_MAPS, true, "pinned workloads are not rolled");
+    for (const resource of [REPLICA_SETS, CONTROLLER_REVISIONS]) {
+      yield right("list", resource, true, "no copy is deleted");
+    }
+    yield right("create", PODS, true, "a pinned StatefulSet keeps its broken pod", { subresource: "eviction" });
+  }
   if (evicts) yield right("create", PODS, true, NOT_EVICTED, { subresource: "eviction" });
 }
 

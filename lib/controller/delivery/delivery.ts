@@ -28,11 +28,7 @@ export interface DeliveryInput {
 
 export type Deliver = (delivery: DeliveryInput) => Promise<StepResult>;
 
-/**
- * Sends the guarded PATCH of a roll to `target`. The reply may be lost, so the roll is first noted as an attempt. It is
- * confirmed by whichever comes first: the reply, a watch event with the marker, or a read with the marker after a retry
- * has failed its guards.
- */
+/** Sends the guarded PATCH of a roll to `target`. */
 export function send(
   { step, confirm, now }: DeliveryInput,
   target: Workload,
@@ -40,11 +36,5 @@ export function send(
   roll: Roll,
   marker: string,
 ): Promise<StepResult> {
-  const { tracker, state } = step;
-  const attempt = { marker, at: now, confirm: () => confirm(roll) };
-  tracker.attempts.add(state, attempt);
-  return step.patch(target, request, (applied) => {
-    if (applied) tracker.confirmAttempt(state, attempt);
-    tracker.attempts.remove(state, attempt);
-  });
+  return step.attempt(target, request, { marker, at: now, confirm: () => confirm(roll) });
 }

@@ -3,6 +3,7 @@
 import { messageOf } from "../../base/text.ts";
 import { type DeliveryName, deliveryOf } from "../../decide/delivery.ts";
 import { mark } from "../../patch/markers.ts";
+import { withoutRolledBack } from "../../record/approval.ts";
 import { commitRoll, planRoll } from "../../record/roll.ts";
 import { changesOf } from "../../record/sources.ts";
 import { referenceOf } from "../../workload/workload.ts";
@@ -10,6 +11,7 @@ import { byNewRun } from "../delivery/cronjob.ts";
 import type { Deliver } from "../delivery/delivery.ts";
 import { byEviction } from "../delivery/evict.ts";
 import { byReplacement } from "../delivery/job.ts";
+import { byPins } from "../delivery/pins.ts";
 import { byRestart, byTemplate } from "../delivery/template.ts";
 import { AGAIN_SOON, DONE, type Step, type StepResult } from "./step.ts";
 
@@ -21,6 +23,7 @@ const dryRun: Deliver = ({ planRoll, confirm }) => {
 
 const DELIVERIES: Readonly<Record<DeliveryName, Deliver>> = {
   "template": byTemplate,
+  "pins": byPins,
   "argo-restart": byRestart,
   "evict": byEviction,
   "cronjob": byNewRun,
@@ -31,7 +34,7 @@ const DELIVERIES: Readonly<Record<DeliveryName, Deliver>> = {
 export async function roll(step: Step): Promise<StepResult> {
   const { tracker, clock, report, state } = step;
   const { workload } = state;
-  const changes = changesOf(state, tracker);
+  const changes = withoutRolledBack(state, changesOf(state, tracker), ({ id }) => id);
   const due = changes.filter(({ pending }) => !pending.awaitsReturn);
   if (due.length === 0) {
     // The sources can no longer be read from the cache, though they could when the roll was decided on. Recompute the

@@ -7,6 +7,7 @@ import type { WaitReason } from "../../decide/plan.ts";
 import type { Report } from "../../occurrence.ts";
 import { guardsHold } from "../../patch/writes.ts";
 import type { WorkloadState } from "../../record/state.ts";
+import type { Attempt } from "../../tracker/attempts.ts";
 import type { PodChecker } from "../../tracker/pods.ts";
 import type { Tracker } from "../../tracker/tracker.ts";
 import { addressOf, hasMarker, readWorkload, type Workload } from "../../workload/workload.ts";
@@ -101,6 +102,20 @@ export class Step implements StepParts {
     this.updateFromReply(workload, reply);
     onOutcome?.(true);
     return DONE;
+  }
+
+  /**
+   * Sends a guarded write that changes the pod template. The reply may be lost, so the write is first noted as an
+   * attempt. That is confirmed by whichever comes first: the reply, a watch event with the marker, or a read with the
+   * marker after a retry has failed its guards.
+   */
+  attempt(target: Workload, request: ApiRequest, attempt: Attempt): Promise<StepResult> {
+    const { tracker, state } = this;
+    tracker.attempts.add(state, attempt);
+    return this.patch(target, request, (applied) => {
+      if (applied) tracker.confirmAttempt(state, attempt);
+      tracker.attempts.remove(state, attempt);
+    });
   }
 
   /**

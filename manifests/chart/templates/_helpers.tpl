@@ -42,7 +42,7 @@ labels:
 {{- $valueFor := dict
   "namespaces" "namespaces" "enable-ha" "replicas" "leader-election-id" "replicas" "leader-election-namespace" "replicas"
   "is-Argo-Rollouts" "argoRollouts" "is-openshift" "openShift" "enable-csi-integration" "csi"
-  "workload-kind" "workloadKinds" "live-config" "liveConfig" }}
+  "workload-kind" "workloadKinds" "live-config" "liveConfig" "enable-pins" "pin" }}
 {{- range $name, $value := .Values.flags }}
 {{- if hasKey $valueFor $name }}
 {{- fail (printf "flags.%s follows from the value %s, which also grants its rights" $name (get $valueFor $name)) }}
@@ -70,6 +70,9 @@ labels:
 {{- end }}
 {{- if .Values.argoRollouts }}
 - --is-Argo-Rollouts=true
+{{- end }}
+{{- if .Values.pin }}
+- --enable-pins
 {{- end }}
 {{- if .Values.csi }}
 - --enable-csi-integration

@@ -27,7 +27,15 @@
   verbs: [get, list, watch, patch, create, delete]
 {{- end }}
 {{- $evicts := or .Values.evict (eq (toString (get .Values.flags "reload-strategy")) "evict") }}
-{{- if $evicts }}
+{{- if .Values.pin }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create, delete]
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [list]
+{{- end }}
+{{- if or $evicts .Values.pin }}
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

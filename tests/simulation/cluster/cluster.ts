@@ -4,9 +4,9 @@ import { VirtualClock } from "../../support/virtual_clock.ts";
 import type { Setup } from "../history.ts";
 import { DeploymentController } from "./deployment.ts";
 import { Kubelet, type Pod } from "./kubelet.ts";
-import type { Ref } from "./objects.ts";
+import { type Ref, WEB } from "./objects.ts";
 import { StatefulSetController } from "./stateful_set.ts";
-import { Store, type Write } from "./store.ts";
+import { copiesIn, Store, type Write } from "./store.ts";
 import type { WorkloadController } from "./workload_controller.ts";
 
 const CONTROLLERS: Record<string, new (ref: Ref, kubelet: Kubelet) => WorkloadController> = {
@@ -20,7 +20,8 @@ export class Cluster {
   readonly #kubelet: Kubelet;
   readonly #controllers = new Map<Ref, WorkloadController>();
 
-  constructor({ skewMs, startupMs }: Setup) {
+  constructor(readonly setup: Setup) {
+    const { skewMs, startupMs } = setup;
     this.store = new Store(this.clock, skewMs);
     this.#kubelet = new Kubelet(this.store, this.clock, startupMs);
     this.store.listeners.add((write) => this.#written(write));
@@ -41,5 +42,7 @@ export class Cluster {
     if (after) return controller.queueSync();
     controller.stop();
     this.#controllers.delete(ref);
+    // The garbage collector.
+    for (const copy of ref === WEB ? copiesIn(this.store) : []) this.store.write(copy, undefined, "kubernetes");
   }
 }

@@ -1,7 +1,7 @@
 /** A model of the kubelet. A pod starts once its sources exist, reads them once, and then becomes ready or never does. */
 
 import type { Clock } from "../../../lib/base/clock.ts";
-import { BAD, type Json, mountedBy, type Ref, ref, SOURCES } from "./objects.ts";
+import { BAD, clone, copyOf, type Json, mountedBy, type Ref, ref } from "./objects.ts";
 import type { Store } from "./store.ts";
 
 export interface Pod {
@@ -13,6 +13,8 @@ export interface Pod {
   /** The store's version when the pod read its sources. Undefined until it has started. */
   startedAt: number | undefined;
   ready: boolean;
+  /** For each source that it has not simply read at its start, the object whose data it has. */
+  readonly got: Map<Ref, Json>;
 }
 
 const GRACE_MS = 1000;
@@ -24,7 +26,9 @@ export class Kubelet {
 
   constructor(readonly store: Store, readonly clock: Clock, readonly startupMs: number) {
     store.listeners.add(({ ref, before }) => {
-      if (!before && SOURCES.includes(ref)) clock.after(1, () => this.#waiting.forEach((start) => start()));
+      if (!before && ["configmaps", "secrets"].includes(ref.plural)) {
+        clock.after(1, () => this.#waiting.forEach((start) => start()));
+      }
     });
   }
 
@@ -38,15 +42,25 @@ export class Kubelet {
       ordinal,
       startedAt: undefined,
       ready: false,
+      got: new Map(),
     };
     const ownerReferences = [{ apiVersion: "apps/v1", kind: owner.kind, name, uid, controller: true }];
     const metadata = { ...template.metadata, ownerReferences };
-    store.write(pod.ref, { metadata, spec: template.spec, status: { phase: "Pending" } }, "kubernetes");
+    const mounted = mountedBy(template, namespace);
+    // The admission policy.
+    const spec = clone(template.spec);
+    for (const { configMap } of spec.volumes) {
+      if (configMap) {
+        configMap.name = copyOf(template, ref("configmaps", namespace, configMap.name))?.name ?? configMap.name;
+      }
+    }
+    store.write(pod.ref, { metadata, spec, status: { phase: "Pending" } }, "kubernetes");
     const start = () => {
-      const sources = mountedBy(template, namespace).map((source) => store.get(source));
+      const sources = mounted.map((source) => store.get(copyOf(template, source) ?? source));
       if (sources.includes(undefined)) return;
       this.#waiting.delete(pod);
       pod.startedAt = store.version;
+      mounted.forEach((source, index) => copyOf(template, source) && pod.got.set(source, sources[index]));
       store.write(pod.ref, { ...store.get(pod.ref), status: { phase: "Running" } }, "kubernetes");
       if (template.spec.containers[0].image.startsWith(BAD) || sources.some(({ data }) => data.x === BAD)) return;
       this.clock.after(this.startupMs, () => {

@@ -51,3 +51,15 @@ export function withoutMarkers(template: Json): Json {
   delete copy.metadata.annotations;
   return copy;
 }
+
+export const WEB = WORKLOADS[0]!;
+export const API = WORKLOADS[1]!;
+export const DB = WORKLOADS[2]!;
+
+export const pinsOf = (template: Json): string | undefined => template?.metadata.annotations?.["reroll.dev/pins"];
+
+/** The copy that a template or a pod names for a source, if it has a pin for it. */
+export function copyOf(template: Json, source: Ref): Ref | undefined {
+  const pair = pinsOf(template)?.split(",").find((pair) => pair.startsWith(`${source.name}=`));
+  return pair && source.plural === "configmaps" ? ref(source.plural, source.namespace, pair.split("=")[1]!) : undefined;
+}

@@ -20,6 +20,7 @@ export function answer(store: Store, request: ApiRequest): Json {
   const target = ref(plural, namespace, name);
   const object = store.get(target);
   if (!object) throw new ApiError("not-found", `${plural}/${name} not found`);
+  if (method === "DELETE") return store.write(target, undefined, "reroll") ?? {};
   // reroll builds a Job by editing the CronJob that it has read.
   if (method === "GET") return plural === "cronjobs" ? clone(object) : object;
   const patched = applyPatch(clone(object), body);

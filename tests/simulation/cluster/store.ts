@@ -87,3 +87,8 @@ export class Store {
     this.write(ref, copy, writer);
   }
 }
+
+export function copiesIn(store: Store): Ref[] {
+  return store.list("configmaps").filter(({ immutable }) => immutable)
+    .map(({ metadata }) => ({ plural: "configmaps", namespace: metadata.namespace, name: metadata.name }));
+}

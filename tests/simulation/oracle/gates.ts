@@ -7,6 +7,7 @@ import { type Json, namespaceRef, type Ref, WORKLOADS } from "../cluster/objects
 import type { Write } from "../cluster/store.ts";
 import { DEBOUNCE_MAX_MS, ROLLOUT_TIMEOUT_MS, WINDOW } from "../reroll/settings.ts";
 import type { Journal, Roll } from "./journal.ts";
+import { overtakesEarlierStage } from "./stages.ts";
 
 type Invariant = (journal: Journal, roll: Roll) => boolean;
 
@@ -136,6 +137,7 @@ export const GATE_INVARIANTS: Record<string, Invariant> = {
   "outside its window": (journal, roll) =>
     roll.at % WINDOW.everyMs > WINDOW.openMs + 100 && hasPolicy("window", WINDOW.cron)(journal, roll),
 
+  "before an earlier stage": overtakesEarlierStage,
   "before its debounce had ended": (journal, roll) => {
     const debounces = policyValues(journal, roll, "debounce")
       .map((value) => value ? parseInt(value) * 1000 : journal.setup.debounceMs);

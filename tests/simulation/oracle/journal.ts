@@ -121,7 +121,9 @@ export class Journal {
     const present = this.sourcesOf(workload).filter((source) => this.store.get(source));
     return this.cluster.podsOf(workload).flatMap((pod) =>
       mountedBy(JSON.parse(pod.template), workload.namespace).filter((source) =>
-        present.includes(source) && this.dataAt(source, pod.startedAt ?? Infinity) !== this.dataAt(source, Infinity)
+        present.includes(source) &&
+        (this.dataOf(pod.got.get(source)) ?? this.dataAt(source, pod.startedAt ?? Infinity)) !==
+          this.dataAt(source, Infinity)
       ).map((source) => ({ pod, source }))
     );
   }

@@ -2,13 +2,23 @@
 
 import type { ApiRequest } from "../../../lib/api/types.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { type Json, nameOf, namespaceRef, type Ref, WORKLOADS } from "../cluster/objects.ts";
+import { DB, type Json, nameOf, namespaceRef, type Ref, WEB, WORKLOADS } from "../cluster/objects.ts";
 import { workloadOf } from "../cluster/server.ts";
 import type { Setup } from "../history.ts";
 import type { Observer, Receiver } from "../reroll/network.ts";
 import { GATE_INVARIANTS, type Halt, haltsOf, isComplete, stillHalts } from "./gates.ts";
 import { changesTemplate, Journal, type OldPod, type Roll } from "./journal.ts";
 import { EXTRA_ROLL_LIMITS, findLimit, type LimitName, OLD_POD_LIMITS } from "./limits.ts";
+import {
+  hadPins,
+  isNamed,
+  isPinned,
+  pinFaultAtRest,
+  pinsWrittenBy,
+  retriesRolledBackPins,
+  wasRolledBack,
+} from "./pins.ts";
+import { earlierThan } from "./stages.ts";
 
 export class Violation extends Error {}
 
@@ -53,13 +63,20 @@ export class Oracle implements Observer {
   /** A roll is judged as of its sending, and the verdict counts only if the server applies it. */
   sending(sender: Receiver, request: ApiRequest): (() => void) | undefined {
     const { journal } = this;
+    if (request.resource.plural === "configmaps") {
+      return () => {
+        if (request.method === "DELETE" && isNamed(journal, request.name!)) {
+          this.#fail(WEB, "has lost a copy that is named");
+        }
+      };
+    }
     const workload = workloadOf(request)!;
     if (!isRoll(request) || !journal.store.get(workload)) return;
     const roll = this.#rollNow(workload, sender);
-    const passedGate = this.#haltsAtRest.get(workload)?.some((halt) => stillHalts(journal, workload, halt))
-      ? "although its halt had not ended"
-      : Object.keys(GATE_INVARIANTS).find((name) => GATE_INVARIANTS[name]!(journal, roll));
-    const cause = this.#causeOf(roll);
+    const pins = isPinned(journal.setup, workload) ? pinsWrittenBy(request) : undefined;
+    const passedGate = this.#gatePassedBy(roll, pins);
+    // Other pins are other data.
+    const cause = pins ? "change" : this.#causeOf(roll);
     return () => {
       roll.version = journal.store.version;
       journal.rolls.push(roll);
@@ -67,6 +84,21 @@ export class Oracle implements Observer {
       if (!cause) this.#fail(workload, "was rolled without a change");
       else if (cause !== "change") this.forgiven.set(roll, cause);
     };
+  }
+
+  #gatePassedBy(roll: Roll, pins: string | undefined): string | undefined {
+    const { journal } = this;
+    const { workload } = roll;
+    if (this.#haltsAtRest.get(workload)?.some((halt) => stillHalts(journal, workload, halt))) {
+      return "although its halt had not ended";
+    }
+    if (pins && retriesRolledBackPins(journal, pins)) return "for data that had been rolled back";
+    if (pins && hadPins(journal, pins)) return undefined;
+    // The other invariants go by edits, and a pinned workload needs no roll for an edit that was taken back.
+    const names = isPinned(journal.setup, workload)
+      ? ["in notify mode", "on hold", "outside its window"]
+      : Object.keys(GATE_INVARIANTS);
+    return names.find((name) => GATE_INVARIANTS[name]!(journal, roll));
   }
 
   /** "change" if a change called for the roll, or else the limit that explains it. */
@@ -122,15 +154,19 @@ export class Oracle implements Observer {
     const object = store.get(workload);
     const namespace = journal.setup.rights === "shipped" ? store.get(namespaceRef(workload.namespace)) : undefined;
     const policies = { ...namespace?.metadata.annotations, ...object.metadata.annotations };
-    const mayBeHalted = journal.setup.haltOnFailure &&
-      journal.rolls.some((roll) =>
-        roll.workload !== workload && roll.workload.namespace === workload.namespace &&
-        (store.writesTo(roll.workload).find(({ version, after }) =>
-                version > roll.version && after && isComplete(after)
-              )
-                ?.at ?? Infinity) - roll.at > 40_000
-      );
+    const mayHalt = (other: Ref) =>
+      (journal.setup.haltOnFailure && other.namespace === workload.namespace) ||
+      (journal.setup.feature === "stages" && (workload === WEB ? other === DB : other.namespace < workload.namespace));
+    const waitsForStage = earlierThan(journal, workload).some((other) =>
+      this.#isHeldBack(other) || journal.oldPods(other).length > 0
+    );
+    const mayBeHalted = journal.rolls.some((roll) =>
+      roll.workload !== workload && mayHalt(roll.workload) &&
+      (store.writesTo(roll.workload).find(({ version, after }) => version > roll.version && after && isComplete(after))
+              ?.at ?? Infinity) - roll.at > 40_000
+    );
     return policies["reroll.dev/hold"] === "true" || policies["reroll.dev/mode"] === "notify" || mayBeHalted ||
+      waitsForStage ||
       object.spec.suspend || object.spec.updateStrategy?.rollingUpdate.partition > 0 ||
       journal.sourcesOf(workload).some((source) => !store.get(source)) ||
       this.cluster.podsOf(workload).some(({ ready }) => !ready);
@@ -138,6 +174,7 @@ export class Oracle implements Observer {
 
   /** Whether a user went back to the pod's template after a roll that was to replace it. reroll never fights that. */
   #wasRollTakenBack(workload: Ref, { pod, source }: OldPod): boolean {
+    if (isPinned(this.journal.setup, workload) && wasRolledBack(this.journal, source)) return true;
     const last = this.journal.rollsOf(workload).at(-1);
     return last !== undefined && last.received[source.plural]! >= this.journal.editsOf(source).at(-1)!.version &&
       JSON.stringify(this.cluster.store.get(workload).spec.template) === pod.template;
@@ -161,6 +198,8 @@ export class Oracle implements Observer {
         this.#fail(workload, "is at rest with no record");
       }
     }
+    const pinFault = journal.setup.feature === "pins" && pinFaultAtRest(journal);
+    if (pinFault) this.#fail(WEB, pinFault);
     if (reported < withOldPods.length) {
       this.#fail(withOldPods[0]!, "or another workload has old pods that no gauge counts");
     }

@@ -1,0 +1,98 @@
+/** Delivers a change to a pinned workload: it copies each changed ConfigMap, and one PATCH then names the copies. */
+import { describeFailure, rolloutOf } from "../../decide/rollout.ts";
+import { wantsPins } from "../../match/policy.ts";
+import { ensureCopy } from "../../patch/copies.ts";
+import { evict } from "../../patch/evict.ts";
+import { mark, pinOperations } from "../../patch/markers.ts";
+import { guardsHold, pinsRequest, rollRequest } from "../../patch/writes.ts";
+import { canHavePin } from "../../record/pinned_entry.ts";
+import { afterPinning, afterRollback, droppedPins, lastGoodPins } from "../../record/pins.ts";
+import { recordTextAfter } from "../../record/roll.ts";
+import { isDataOfPin } from "../../record/sources.ts";
+import { recordText } from "../../record/state.ts";
+import { readSource } from "../../source/source.ts";
+import { absentCopyName, formatPins, parsePins, PINS_ANNOTATION, pinsMarker } from "../../workload/pins.ts";
+import { referenceOf, type Workload } from "../../workload/workload.ts";
+import { AGAIN_SOON, DONE, Step, type StepResult } from "../steps/step.ts";
+import { type Deliver, send } from "./delivery.ts";
+
+/** Makes sure that the copy exists. Resolves to false if the ConfigMap has other data by now. */
+export async function createCopy({ api, tracker, state }: Step, name: string, copy: string): Promise<boolean> {
+  if (copy === absentCopyName(state.workload.uid, name)) return true;
+  return await ensureCopy(api, state.workload, [name, copy], (object) => {
+    const data = { ...readSource("ConfigMap", object, tracker.settings, 0), name };
+    return isDataOfPin(state, data, copy, tracker);
+  });
+}
+
+export const byPins: Deliver = async (delivery) => {
+  const { step, workload, due, now } = delivery;
+  const { tracker, state } = step;
+  const { template } = workload;
+  const isWanted = wantsPins(workload, tracker.policyOf(workload), tracker.settings);
+  const isUsed = (name: string) => canHavePin(workload, { kind: "ConfigMap", namespace: workload.namespace, name });
+  const pins = new Map([...parsePins(template.pins)].filter(([name]) => isWanted && isUsed(name)));
+  for (const { cause: { name }, pending: { pin } } of due) {
+    if (pin && !pin.copy) pins.delete(name);
+    if (!pin?.copy) continue;
+    // The watch is about to bring the newer data.
+    if (!await createCopy(step, name, pin.copy)) return AGAIN_SOON;
+    pins.set(name, pin.copy);
+  }
+  // A hold or a release may have arrived while the copies were made.
+  if (!isSameForRoll(workload, state.workload)) return DONE;
+
+  // New pins alone give a pod template that a rollback can restore exactly, so that the good pods stay.
+  const text = formatPins(pins);
+  const isPinsOnly = text !== undefined && text !== template.pins && !state.pins?.ignored &&
+    due.every(({ pending }) => pending.pin?.copy);
+  const other = isPinsOnly ? undefined : mark(template, due, "annotations", now);
+  const marking = {
+    hash: other?.hash ?? pinsMarker(text ?? ""),
+    operations: [...other?.operations ?? [], ...pinOperations(template, text, other)],
+  };
+  const roll = { ...delivery.planRoll(marking.hash), pins: afterPinning(state, text) };
+  const request = rollRequest(workload, marking, recordTextAfter(state, roll, tracker), tracker.settings, now);
+  return await send(delivery, workload, request, roll, marking.hash);
+};
+
+function isSameForRoll(before: Workload, now: Workload): boolean {
+  return guardsHold(before, now) && JSON.stringify(before.overrides) === JSON.stringify(now.overrides);
+}
+
+/** The `restore-pins` action. */
+export async function restorePins(step: Step): Promise<StepResult> {
+  const { tracker, state, clock, report } = step;
+  const { workload } = state;
+  const dropped = droppedPins(state);
+  const target = dropped ?? lastGoodPins(state);
+  const rollout = rolloutOf(state, tracker.settings, clock.now());
+  if (target === undefined) return DONE;
+  const fields = !dropped && rollout.state === "failed"
+    ? afterRollback(state, target, `the rollout ${describeFailure(state, rollout)}`, clock.now())
+    : {};
+  let confirmed = false;
+  const confirm = () => {
+    if (confirmed) return;
+    confirmed = true;
+    Object.assign(state, fields);
+    const message = `Another writer removed ${PINS_ANNOTATION} from the pod template, and reroll has put it back`;
+    if (dropped) report({ type: "note", object: referenceOf(workload), reason: "PinsRestored", message });
+  };
+  const record = recordText({ ...state, ...fields }, tracker.policyOf(workload));
+  const attempt = { marker: pinsMarker(target), at: clock.now(), confirm };
+  return await step.attempt(workload, pinsRequest(workload, target, record), attempt);
+}
+
+/** The `evict-stuck-pod` action. If it is refused, the next check of the pods finds that pod again. */
+export async function evictStuckPod({ api, state, report }: Step): Promise<StepResult> {
+  const { stuckPod: pod, workload } = state;
+  if (!pod) return DONE;
+  const refusal = await evict(api, workload.namespace, pod);
+  state.stuckPod = undefined;
+  const note = refusal
+    ? { reason: "EvictionBlocked", message: `The pod ${pod.name} cannot be evicted yet: ${refusal}` }
+    : { reason: "Evicted", message: `Evicted the pod ${pod.name}, which failed on pins that are no longer in use` };
+  report({ type: "note", object: referenceOf(workload), ...note });
+  return DONE;
+}

@@ -1,0 +1,141 @@
+/** Makes a workload wait until the earlier stages have its change, and have stayed available on it. */
+import { isStaged } from "../match/policy.ts";
+import { formatDuration } from "../options/duration.ts";
+import type { Overrides } from "../options/overrides.ts";
+import type { Policy } from "../options/settings.ts";
+import { withoutRolledBack } from "../record/approval.ts";
+import { isStatusCurrent } from "../record/revisions.ts";
+import { isEarlierStage, sameSourceOf } from "../record/stages.ts";
+import { type ClusterView, pendingChanges, type WorkloadState } from "../record/state.ts";
+import { sourceRef } from "../source/id.ts";
+import type { SourceRef } from "../source/source.ts";
+import type { Workload } from "../workload/workload.ts";
+import type { Wait } from "./plan.ts";
+
+export interface StageView extends ClusterView {
+  /** The workloads that have an entry for this source. */
+  followersOf(source: SourceRef): Iterable<WorkloadState>;
+  statesIn(namespace: string): Iterable<WorkloadState>;
+  stagedNamespaces(): Iterable<string>;
+  namespacePolicy(name: string): Overrides | undefined;
+}
+
+export interface StageWait extends Wait {
+  /** The workload that is waited for. */
+  readonly uid: string;
+}
+
+function isAvailable(state: WorkloadState): boolean {
+  return !state.sent && !state.eviction && isStatusCurrent(state) && state.workload.progress.complete;
+}
+
+export class Stages {
+  readonly #view: StageView;
+  readonly #knowsTimes: boolean;
+  /** A new process cannot know that a workload stayed available while it was down, so there each bake begins again. */
+  readonly #availableSince = new WeakMap<WorkloadState, number>();
+
+  /** A command knows neither when a change was made nor since when a workload is available. It waits for no bake. */
+  constructor(view: StageView, { knowsTimes } = { knowsTimes: true }) {
+    this.#view = view;
+    this.#knowsTimes = knowsTimes;
+  }
+
+  /** Call this whenever the workload's state may have changed. */
+  update(state: WorkloadState): void {
+    if (isStaged(this.#view.policyOf(state.workload)) && isAvailable(state)) {
+      this.#availableSince.getOrInsert(state, this.#view.now());
+    } else this.#availableSince.delete(state);
+  }
+
+  /** The first workload of an earlier stage that the pending changes have to wait for. */
+  waitOf(state: WorkloadState): StageWait | undefined {
+    const view = this.#view;
+    if (!isStaged(view.policyOf(state.workload))) return undefined;
+    for (const [id, pending] of withoutRolledBack(state, pendingChanges(state), ([id]) => id)) {
+      const ref = sourceRef(id, state.workload.namespace);
+      if (!ref) continue;
+      for (const other of this.#earlierFollowers(state, ref)) {
+        const wait = this.#waitFor(other, state, ref, pending.last.at);
+        if (wait) return { reason: "stage", uid: other.workload.uid, ...wait };
+      }
+    }
+  }
+
+  /** Those that follow this source, or one of its kind and name. A Job or a CronJob has no rollout to wait for. */
+  *#earlierFollowers(state: WorkloadState, ref: SourceRef): Generator<WorkloadState> {
+    const view = this.#view;
+    const { namespaceStage = -Infinity } = view.policyOf(state.workload);
+    const earlier = Iterator.from(view.stagedNamespaces())
+      .filter((name) => (view.namespacePolicy(name)?.stage ?? Infinity) < namespaceStage);
+    for (const namespace of new Set([...earlier, ref.namespace])) {
+      for (const other of view.followersOf({ ...ref, namespace })) {
+        if (!other.workload.kind.batch && !other.workload.terminating && isEarlierStage(other, state, view)) {
+          yield other;
+        }
+      }
+    }
+  }
+
+  #waitFor(
+    other: WorkloadState,
+    state: WorkloadState,
+    ref: SourceRef,
+    changedAt: number,
+  ): Omit<Wait, "reason"> | undefined {
+    const view = this.#view;
+    const { kindName, namespace, name } = other.workload;
+    const isLocal = namespace === state.workload.namespace;
+    const { bakeMs } = isLocal ? view.policyOf(other.workload) : this.#inheritedIn(namespace);
+    const subject = `${kindName} ${isLocal ? "" : `${namespace}/`}${name}, of an earlier stage,`;
+    const duringBakeFrom = (since: number, detail: string) =>
+      this.#knowsTimes && view.now() < since + bakeMs ? { detail, until: since + bakeMs } : undefined;
+
+    const id = sameSourceOf(other, ref, view);
+    const entry = id === undefined ? undefined : other.sources.get(id);
+    if (entry && (isLocal || !this.#isDelayedByTenant(other))) {
+      if (entry.stale || entry.ahead) return { detail: `${subject} has yet to roll for this change` };
+      if (!isAvailable(other)) return { detail: `${subject} has old pods, or pods that are not available` };
+      const since = this.#availableSince.get(other) ?? view.now();
+      const wait = duringBakeFrom(since, `${subject} must stay available for ${formatDuration(bakeMs)}`);
+      if (wait) return wait;
+    }
+    // A replicator writes its copies one by one, in any order.
+    const detail = `the namespace ${namespace}, of an earlier stage, has ${
+      formatDuration(bakeMs)
+    } to get this change too`;
+    return isLocal ? undefined : duringBakeFrom(changedAt, detail);
+  }
+
+  #inheritedIn(namespace: string): Policy {
+    return { ...this.#view.settings, ...this.#view.namespacePolicy(namespace) };
+  }
+
+  /** Whether annotations on workloads can keep this one waiting. Then no other namespace waits for it. */
+  #isDelayedByTenant(state: WorkloadState): boolean {
+    const view = this.#view;
+    const inherited = this.#inheritedIn(state.workload.namespace);
+    const hasStage = ({ workload }: WorkloadState) => view.policyOf(workload).stage !== undefined;
+    if (delaysItself(state.workload, view.policyOf(state.workload), inherited)) return true;
+    return hasStage(state) && pendingChanges(state).length > 0 &&
+      Iterator.from(view.statesIn(state.workload.namespace)).some((other) => {
+        const policy = view.policyOf(other.workload);
+        return isEarlierStage(other, state, view) &&
+          (policy.bakeMs > inherited.bakeMs || delaysItself(other.workload, policy, inherited));
+      });
+  }
+}
+
+/** Whether the workload's own annotations can delay its roll by more than its namespace's policy and bake would. */
+function delaysItself(workload: Workload, own: Policy, inherited: Policy): boolean {
+  const { malformed } = { ...workload.templateOverrides, ...workload.overrides };
+  const windowOf = ({ window, windowDurationMs, windowTimezone }: Policy) =>
+    [window, windowDurationMs, windowTimezone].join();
+  return malformed !== undefined ||
+    (own.hold && (workload.overrides.hold ?? workload.templateOverrides.hold ?? false)) ||
+    (own.mode === "notify" && inherited.mode !== "notify") ||
+    (own.window !== "" && windowOf(own) !== windowOf(inherited)) ||
+    Math.max(own.debounceMs - inherited.debounceMs, workload.pause?.periodMs ?? 0) > inherited.bakeMs ||
+    own.debounceMaxMs > inherited.debounceMaxMs ||
+    (own.flapLimit > 0 && own.flapLimit < (inherited.flapLimit || Infinity));
+}

@@ -1,0 +1,66 @@
+/**
+ * Pinned pods read a copy, so the pin in the pod template says exactly which data they have. For such a source the pin
+ * decides whether the entry is stale, and the source's history does not.
+ */
+import { isNewer } from "../api/resource_version.ts";
+import { digestOf } from "../hash/digest.ts";
+import { keepKeys } from "../hash/keys.ts";
+import { type Follow, referenceTo } from "../match/follow.ts";
+import type { Source, SourceRef } from "../source/source.ts";
+import { absentCopyName, copyName, holdSameData, parsePins } from "../workload/pins.ts";
+import type { Workload } from "../workload/workload.ts";
+import { type EntryContext, overrule, type PendingChange, type SourceEntry } from "./entry.ts";
+import { highestVersion } from "./format.ts";
+import { hasGivenUpPins } from "./pins.ts";
+import type { WorkloadState } from "./state.ts";
+
+/** The name of the workload's copy of this data. */
+export function copyNameFor({ uid }: Workload, source: Source, follow: Follow): string {
+  const counted = follow.selection ? digestOf(keepKeys(source.keys, follow.selection.counts)) : source.digest;
+  return copyName(uid, source.name, source.digest, counted);
+}
+
+/** The pin that the source calls for now. Undefined if it is absent, and the pin should stay as it is. */
+function wantedPin(workload: Workload, ref: SourceRef, isPinned: boolean, context: EntryContext): string | undefined {
+  const { cached: { source }, follow, settings } = context;
+  if (source && !source.deleted) return copyNameFor(workload, source, follow);
+  const pinsAbsence = !follow.required && (!isPinned || follow.optional || settings.reloadOnDelete);
+  return pinsAbsence ? absentCopyName(workload.uid, ref.name) : undefined;
+}
+
+/** Whether a source of this workload can have a pin: a ConfigMap that the pod template refers to. */
+export function canHavePin(workload: Workload, ref: SourceRef): boolean {
+  return ref.kind === "ConfigMap" && ref.namespace === workload.namespace && referenceTo(workload, ref) !== undefined;
+}
+
+/** Corrects an entry that `assess` or `adopt` has just made. `isWanted` is false if the source should have no pin. */
+export function assessPin(
+  state: WorkloadState,
+  ref: SourceRef,
+  entry: SourceEntry,
+  context: EntryContext,
+  { isWanted, enablePins }: { readonly isWanted: boolean; readonly enablePins: boolean },
+): SourceEntry {
+  const { workload } = state;
+  if (entry.ahead || isNewer(highestVersion(entry), context.cached.feedVersion)) return entry;
+  const pinned = parsePins(workload.template.pins).get(ref.name);
+  const what = entry.pending?.what;
+  const needing = (copy: string | undefined, what: PendingChange["what"]): SourceEntry => {
+    const { pending, ...stale } = overrule(entry, what, context);
+    return {
+      ...stale,
+      pending: pending && { ...pending, awaitsReturn: false, replacesImmutable: false, pin: { copy } },
+    };
+  };
+
+  if (!isWanted) {
+    if (!pinned) return what === "pinned" || what === "unpinned" ? overrule(entry, undefined, context) : entry;
+    // A change of reroll's own settings rolls nothing. The next roll removes the pins.
+    return what || enablePins ? needing(undefined, what ?? "unpinned") : entry;
+  }
+  const wanted = wantedPin(workload, ref, pinned !== undefined, context);
+  if (!wanted) return pinned ? overrule(entry, undefined, context) : entry;
+  if (holdSameData(pinned, wanted) && !(state.pins?.ignored && what)) return overrule(entry, undefined, context);
+  if (!what && hasGivenUpPins(state)) return entry;
+  return needing(wanted, what ?? (pinned ? "changed" : "pinned"));
+}

@@ -1,0 +1,74 @@
+/** What pins promise. */
+import type { ApiRequest } from "../../../lib/api/types.ts";
+import { BAD, copyOf, type Json, pinsOf, type Ref, SOURCES, templateOf, WEB } from "../cluster/objects.ts";
+import { copiesIn, type Write } from "../cluster/store.ts";
+import type { Setup } from "../history.ts";
+import { isComplete } from "./gates.ts";
+import { Journal } from "./journal.ts";
+
+export const isPinned = ({ feature }: Setup, workload: Ref): boolean => feature === "pins" && workload === WEB;
+
+const pinsIn = (workload: Json) => pinsOf(templateOf(workload));
+
+const pinWrites = (journal: Journal): Write[] =>
+  journal.writesTo(WEB).filter(({ before, after }) => pinsIn(before) !== pinsIn(after));
+
+/** The pins that a request writes. */
+export function pinsWrittenBy({ body }: ApiRequest): string | undefined {
+  const values = (body as Json[]).filter(({ op }) => op === "add")
+    .map(({ path, value }) => path.endsWith("~1pins") ? value : value?.["reroll.dev/pins"]);
+  return values.find(Boolean);
+}
+
+/** Whether the workload has had these pins before, so that writing them may be a rollback, which no gate stops. */
+export const hadPins = (journal: Journal, pins: string): boolean =>
+  pinWrites(journal).some(({ after }) => pinsIn(after) === pins);
+
+/** Whether reroll writes the pins that it has just rolled back, although nobody has done anything since they failed. */
+export function retriesRolledBackPins(journal: Journal, pins: string): boolean {
+  const [failed, rollback] = pinWrites(journal).slice(-2);
+  return rollback?.writer === "reroll" && pinsIn(failed!.after) === pins &&
+    [WEB, ...SOURCES].flatMap((ref) => journal.store.writesTo(ref))
+      .every(({ writer, version, ref }) =>
+        writer !== "user" || version < (ref === WEB ? failed!.version : journal.restBefore(failed!.version)) ||
+        (ref !== WEB &&
+          version <= (journal.rollsOf(WEB).find((roll) => roll.version === failed!.version)?.knew[ref.plural] ?? 0))
+      );
+}
+
+/** Whether the source's present data had been pinned, and the pod template then went back to earlier pins. */
+export function wasRolledBack(journal: Journal, source: Ref): boolean {
+  const writes = pinWrites(journal);
+  return writes.some(({ after }, index) =>
+    writes.slice(0, index).some((earlier) => pinsIn(earlier.after) === pinsIn(after)) &&
+    writes.slice(0, index).some((earlier) => {
+      const copy = copyOf(templateOf(earlier.after), source);
+      return copy && journal.dataAt(copy, Infinity) === journal.dataAt(source, Infinity);
+    })
+  );
+}
+
+/** Whether a template, a ReplicaSet or a pod of the present workload names the copy. */
+export function isNamed({ store }: Journal, copy: string): boolean {
+  const templates = [...store.list("deployments"), ...store.list("replicasets")].map(templateOf);
+  return [...templates, ...store.list("pods")].some((template) => pinsOf(template)?.includes(copy));
+}
+
+/** What is wrong with the pins at a rest, if anything. It completes a sentence about the workload. */
+export function pinFaultAtRest(journal: Journal): string | undefined {
+  const { store } = journal;
+  const workload = store.get(WEB);
+  if (!workload || journal.rests.length === 0) return undefined;
+  const leftOver = copiesIn(store).find(({ name }) => !isNamed(journal, name));
+  if (leftOver) return `has left ${leftOver.name} behind`;
+
+  const restedAt = journal.rests.at(-1)!;
+  const [atRest] = store.since(WEB, restedAt);
+  const wasGood = atRest && pinsIn(atRest) && isComplete(atRest) && atRest.status.replicas === atRest.spec.replicas;
+  const isUntouched = store.writesTo(WEB).every(({ writer, version }) => writer !== "user" || version <= restedAt);
+  const hasBadPin = SOURCES.some((source) => {
+    const copy = copyOf(templateOf(workload), source);
+    return copy && store.get(copy)?.data.x === BAD;
+  });
+  if (wasGood && isUntouched && hasBadPin) return "was not rolled back";
+}
