@@ -17,7 +17,11 @@ export type Occurrence =
     readonly writeMs: number;
     /** The time from seeing the change to completing the roll, including any wait. */
     readonly sinceChangeMs: number;
+    /** The pods get the change without a restart. */
+    readonly inPlace?: boolean;
   }
+  /** reroll has called the reload endpoint of one pod. */
+  | { readonly type: "podCalled"; readonly result: "accepted" | "refused" | "unreachable" }
   | {
     readonly type: "rollFailed";
     readonly object: ObjectReference;

@@ -9,6 +9,7 @@ images:
 # components:
 #   - components/ha
 #   - components/evict
+#   - components/in-place
 #   - components/pin
 #   - components/argo
 #   - components/csi

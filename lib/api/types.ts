@@ -24,10 +24,20 @@ export interface ApiRequest extends Address {
   readonly body?: unknown;
   /** Asks the server to send only each object's `metadata` (PartialObjectMetadata). */
   readonly metadataOnly?: boolean;
+  /**
+   * The path to call on a pod, through the subresource `proxy`. The reply is then a `ProxyReply` for any answer of the
+   * pod, and only the API server's own errors reject.
+   */
+  readonly proxyPath?: string;
   /** The reply stays open for long, and is idle for most of that time. */
   readonly isWatch?: boolean;
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
+}
+
+/** It has nothing else of a pod's answer, which a tenant controls. */
+export interface ProxyReply {
+  readonly status: number;
 }
 
 /** A client of the API server. */

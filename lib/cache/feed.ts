@@ -87,7 +87,7 @@ export class Feed {
     if (!this.syncedOrRefused) return `${this.label} have not been listed yet`;
     const now = this.#context.clock.monotonic();
     if (now - (this.#failingSince ?? Infinity) >= UNREADY_AFTER_MS) return `the watch of ${this.label} is failing`;
-    const isListing = this.#listEndedAt === undefined && !this.refused && !this.polled;
+    const isListing = this.#listEndedAt === undefined && !this.refused && !this.polled && this.health !== "failing";
     return isListing && now - this.#listingSince >= UNREADY_AFTER_MS
       ? `${this.label} are still being listed after a minute, without reaching a watch: check reroll's CPU limit`
       : undefined;

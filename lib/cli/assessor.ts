@@ -4,10 +4,13 @@ import { BEFORE_ALL } from "../api/resource_version.ts";
 import { timestamp } from "../base/clock.ts";
 import { quote, someOf } from "../base/text.ts";
 import { decide, needsPodCheck, staleReason } from "../decide/decide.ts";
+import { deliveryOf } from "../decide/delivery.ts";
+import { usesOf, whyKeyNeedsRestart, whySourceNeedsRestart } from "../decide/in_place.ts";
 import type { Plan } from "../decide/plan.ts";
 import { ADVICE_ON_FAILURE, describeFailure, rolloutOf, WHY_PODS_STAY } from "../decide/rollout.ts";
 import { Slots } from "../decide/slots.ts";
 import { Stages } from "../decide/stages.ts";
+import { changedKeys } from "../hash/keys.ts";
 import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { PendingChange, SourceEntry } from "../record/entry.ts";
@@ -18,6 +21,7 @@ import { sourceId, sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
 import { HAPPENED } from "../source/wording.ts";
 import type { Tracker } from "../tracker/tracker.ts";
+import { whyEndpointIsRefused } from "../workload/endpoint.ts";
 import { matchesPattern } from "../workload/pattern.ts";
 import { resumeAt } from "../workload/pause.ts";
 import type { Workload } from "../workload/workload.ts";
@@ -155,7 +159,16 @@ export class Assessor {
     if (!this.#candidates(workload).some((other) => sourceId(other) === sourceId(ref))) return undefined;
     const { kindName: kind, namespace, name } = workload;
     const verdict = this.#verdict(workload, ref);
-    const report = { kind, namespace, name, follows: verdict.follows, why: verdict.reason, reason: null, detail: "" };
+    const report = {
+      kind,
+      namespace,
+      name,
+      follows: verdict.follows,
+      why: verdict.reason,
+      reason: null,
+      detail: "",
+      keys: [],
+    };
     if (!verdict.follows || !state) return report;
 
     const sources = new Map([[sourceId(ref, namespace), withPendingChange(undefined, this.#now)]]);
@@ -164,6 +177,23 @@ export class Assessor {
     const endsHalt = this.#entry(workload, ref)?.halt && "it is halted now, and a change would end that halt";
     const detail = [this.#whichKeys(workload, ref, verdict), endsHalt, wait?.detail].filter(Boolean).join("; ");
     return { ...report, reason: wait?.reason ?? null, detail };
+  }
+
+  /** For a workload under `in-place`: how a change of each key that counts would reach pods with these specs. */
+  keyDeliveries(workload: Workload, ref: SourceRef, podSpecs: readonly unknown[]): FollowerReport["keys"] {
+    const [source, verdict] = [this.#tracker.getSource(ref)?.source, this.#verdict(workload, ref)];
+    if (!source || !verdict.follows) return [];
+    const { settings } = this.#tracker;
+    const policy = this.#tracker.policyOf(workload);
+    const uses = usesOf(ref, podSpecs);
+    const whyAll = deliveryOf(workload, policy, { ...settings, dryRun: false }) === "in-place"
+      ? whySourceNeedsRestart(source, workload, uses) ??
+        whyEndpointIsRefused(policy.reloadEndpoint, settings.reloadPaths, podSpecs)
+      : "the workload is pinned, or runs to completion";
+    return changedKeys("", source.keys).filter((key) => verdict.selection?.counts(key) ?? true).map((key) => {
+      const why = whyKeyNeedsRestart(sourceId(ref, workload.namespace), key, uses) ?? whyAll;
+      return { key, delivery: why ? "roll" : "in-place", why: why ?? "" };
+    });
   }
 
   /** The status of a workload that has no follow rules of its own. */
@@ -319,11 +349,13 @@ export class Assessor {
       return workloadStatus(
         "rolling",
         null,
-        `its pods are being replaced${state.podProblem ? `; ${state.podProblem.text}` : ""}`,
+        `its pods are being ${state.reload ? "reloaded in place" : "replaced"}${
+          state.podProblem ? `; ${state.podProblem.text}` : ""
+        }`,
       );
     }
     return sources.some(({ state }) => state !== "unfollowed")
-      ? workloadStatus("current", null, "")
+      ? workloadStatus("current", null, state.reload ? "each pod has been called, and will be called once more" : "")
       : workloadStatus("unfollowed", "no-sources", "its annotations select no source");
   }
 

@@ -1,12 +1,12 @@
 /** The `explain` command: why a workload is or is not rolled, or which workloads a change to a source would roll. */
 
-import { failedWith } from "../api/errors.ts";
+import { failedWith, ignoringFailures } from "../api/errors.ts";
 import { timestamp } from "../base/clock.ts";
 import { quote } from "../base/text.ts";
 import { sourceId } from "../source/id.ts";
 import type { SourceKind, SourceRef } from "../source/source.ts";
 import { enabledKinds, type Kind } from "../workload/kinds.ts";
-import { isRunOfCronJob, readWorkload } from "../workload/workload.ts";
+import { addressOf, isRunOfCronJob, readWorkload, type Workload } from "../workload/workload.ts";
 import type { Invocation } from "./arguments.ts";
 import { type AssessedWorkload, Assessor, toReport, workloadStatus } from "./assessor.ts";
 import { type ControllerEvent, eventsOf } from "./events.ts";
@@ -19,7 +19,9 @@ import { Snapshot } from "./snapshot.ts";
 import { parseTargets } from "./target.ts";
 import { isNamespaceName } from "../api/names.ts";
 import type { KubeObject } from "../api/types.ts";
+import { dig } from "../base/json.ts";
 import type { Settings } from "../options/settings.ts";
+import { findPods } from "../tracker/pods.ts";
 import { WAVE_EXTRAS } from "../workload/follow_rules.ts";
 
 const MAX_EVENTS = 5;
@@ -141,9 +143,26 @@ async function explainSource(session: Session, coverage: Coverage, kind: SourceK
     ? "no pod mounts it"
     : `it does not exist${selector && `, or does not match --resource-label-selector=${selector}`}`;
   const assessor = new Assessor(snapshot);
-  const followers = [...snapshot.tracker.cluster.workloads()]
-    .flatMap(({ workload }) => assessor.follower(workload, ref) ?? []).sort(byName);
+  const followers: FollowerReport[] = [];
+  for (const { workload } of [...snapshot.tracker.cluster.workloads()]) {
+    const report = assessor.follower(workload, ref);
+    if (!report) continue;
+    const isInPlace = report.follows && snapshot.tracker.policyOf(workload).reloadStrategy === "in-place";
+    followers.push(
+      isInPlace
+        ? { ...report, keys: assessor.keyDeliveries(workload, ref, await podSpecsOf(session, workload)) }
+        : report,
+    );
+  }
+  followers.sort(byName);
   return sourceAnswer(ref, source || unread ? "" : absence, snapshot.mistakesOf(ref), followers);
+}
+
+/** The specs of the workload's pods, or of its pod template if it has none or the user may not list them. */
+async function podSpecsOf({ api }: Session, workload: Workload): Promise<unknown[]> {
+  const { owned = [] } = await ignoringFailures(findPods(api, workload, ({ spec }) => spec), "forbidden") ?? {};
+  if (owned.length > 0) return owned;
+  return [dig(await api.request({ ...addressOf(workload), method: "GET" }), ...workload.kind.templatePath, "spec")];
 }
 
 /** The namespaces in which a workload names this source in Wave's annotation, whether or not the source admits them. */
@@ -166,6 +185,7 @@ function sourceAnswer(
       ...follower.detail
         ? [["", follower.reason ? `${follower.detail} (waits: ${follower.reason})` : follower.detail]]
         : [],
+      ...follower.keys.map(({ key, why }) => [`    ${key}`, why ? `rolls, because ${why}` : "is delivered in place"]),
     ]);
   const lines: OutputLine[] = [
     [{ text: nameOf(ref), style: "bold" }],

@@ -19,7 +19,7 @@ import type { Session } from "./session.ts";
 import { type NamedTarget, parseTargets } from "./target.ts";
 import { isServed } from "./doctor/controller.ts";
 
-const BY = { reroll: "reroll", rollout: "another writer", pods: "replaced pods" };
+const BY = { reroll: "reroll", "in-place": "reroll, in place", rollout: "another writer", pods: "replaced pods" };
 
 const COLUMNS: readonly Column<DeliveryReport>[] = [
   { title: "WHEN", cell: ({ at }) => at },

@@ -43,6 +43,8 @@ export interface FollowerReport extends ObjectName {
   /** What the workload's roll would wait for, such as `hold`. Null if it would not wait, or not roll. */
   readonly reason: string | null;
   readonly detail: string;
+  /** How a change of each key would reach the pods. Empty unless the strategy is `in-place`. */
+  readonly keys: readonly { readonly key: string; readonly delivery: "in-place" | "roll"; readonly why: string }[];
 }
 
 /** One line of `history`. */

@@ -51,7 +51,7 @@ export class Announcer {
     };
     for (const [reason, message] of warningsOf(state, conditions, this.#tracker)) {
       // The pod's reason changes while a rollout stays failed, and that is no new failure.
-      if (begins(reason === "RolloutFailed" ? `${reason} ${state.sent?.at}` : message)) {
+      if (begins(reason === "RolloutFailed" ? `${reason} ${state.sent?.at ?? state.roll?.at}` : message)) {
         this.#report({ type: "warning", object, reason, message });
       }
     }

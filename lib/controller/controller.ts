@@ -41,6 +41,7 @@ import { sleep } from "../base/clock.ts";
 import { Stages } from "../decide/stages.ts";
 import { isStaged } from "../match/policy.ts";
 import { noteFailure } from "../record/sent.ts";
+import { reloadNext } from "./delivery/in_place.ts";
 import { evictStuckPod, restorePins } from "./delivery/pins.ts";
 import { checkCopies } from "./steps/check_copies.ts";
 
@@ -50,6 +51,7 @@ const STEPS: Partial<Record<Action, { readonly lane: Lane; readonly perform: (st
   verify: { lane: "rolls", perform: verify },
   read: { lane: "rolls", perform: read },
   evict: { lane: "rolls", perform: evictNext },
+  reload: { lane: "rolls", perform: reloadNext },
   replace: { lane: "rolls", perform: finishReplacing },
   resume: {
     lane: "rolls",

@@ -98,7 +98,9 @@ export function* warningsOf(
 
 function* rolloutWarnings(state: WorkloadState, rollout: RolloutStatus): Generator<Warning> {
   if (rollout.state === "failed") {
-    const whose = state.eviction || hasSentMarker(state)
+    const whose = state.reload
+      ? "The reload in place"
+      : state.eviction || hasSentMarker(state)
       ? "The rollout that reroll started"
       : "Another writer's rollout, which carries a change of a source,";
     yield ["RolloutFailed", `${whose} ${describeFailure(state, rollout)}. ${ADVICE_ON_FAILURE}`];

@@ -3,6 +3,7 @@
 import { wantsPins } from "../match/policy.ts";
 import { awaitsPodCheck, podProblemsCheckedFrom } from "../record/pods.ts";
 import {
+  goesPodByPod,
   needsOnlyRoutineSave,
   pendingChanges,
   pendingDigest,
@@ -15,6 +16,7 @@ import type { Action, DecisionInput, Plan, Wait, WaitReason } from "./plan.ts";
 import { rolloutOf, type RolloutStatus } from "./rollout.ts";
 import { isApproved, withoutRolledBack } from "../record/approval.ts";
 import { droppedPins, lastGoodPins } from "../record/pins.ts";
+import { SECOND_CALL_AFTER_MS } from "../record/reload.ts";
 import { isStatusCurrent } from "../record/revisions.ts";
 
 /** If a debounce ends within this time, the record is not saved first: the roll will write it anyway. */
@@ -38,7 +40,7 @@ function whyRollWaits(input: DecisionInput): Wait | "go" | undefined {
   if (state.sources.values().some((entry) => entry.ahead)) return UNVERIFIED;
   const changes = withoutRolledBack(state, pendingChanges(state), ([id]) => id);
   const approved = isApproved(state);
-  if (changes.length === 0) return state.eviction && !approved ? hold(input) : undefined;
+  if (changes.length === 0) return goesPodByPod(state) && !approved ? hold(input) : undefined;
   for (const gate of GATES) {
     const wait = gate(input, changes);
     if (wait && approved && APPROVABLE_WAITS.includes(wait.reason)) continue;
@@ -61,9 +63,18 @@ const LASTING_WAITS: readonly WaitReason[] = ["notify", "hold", "halted", "windo
 /** Whether the pods could show that a change has been delivered, or has failed. A Job or a CronJob needs a new run instead. */
 export function needsPodCheck(state: WorkloadState, wait: Wait | undefined, now: number): boolean {
   if (state.workload.kind.batch) return false;
-  if (state.eviction && !state.immutable) return wait?.reason === "hold";
+  if (state.reload?.refusal) return true;
+  if (goesPodByPod(state) && !state.immutable && pendingChanges(state).length === 0) return wait?.reason === "hold";
   return awaitsPodCheck(state) || (podProblemsCheckedFrom(state) ?? Infinity) <= now ||
     (wait !== undefined && LASTING_WAITS.includes(wait.reason));
+}
+
+/** The caller asks only while nothing waits: the files are live, so a call would deliver a waiting change too. */
+function nextReloadAt({ reload }: WorkloadState, now: number): number | undefined {
+  if (!reload || reload.refusal || reload.restartBecause) return undefined;
+  // A time that is too far ahead comes from a forged record or a clock that was set back.
+  const { secondCallAt = 0 } = reload;
+  return secondCallAt > now + SECOND_CALL_AFTER_MS ? 0 : secondCallAt;
 }
 
 /** The actions that write nothing, and so also run under `--dry-run`. */
@@ -85,6 +96,7 @@ export function decide(input: DecisionInput): Plan {
   if (wait?.reason === "notify" && state.notice !== pendingDigest(state)) return { action: "notify", wait };
 
   const resumesAt = resumeAt(workload.pause);
+  const reloadAt = wait ? undefined : nextReloadAt(state, now);
   const needsSave = isWorthSaving(input, wait);
   const saveAt = needsSave && routineSaveAt > now && needsOnlyRoutineSave(state) ? routineSaveAt : undefined;
   const wanted: [Action, boolean][] = [
@@ -102,6 +114,7 @@ export function decide(input: DecisionInput): Plan {
     // Saving comes before evicting, so that a restarted reroll goes on with the same set of pods.
     ["save", needsSave && saveAt === undefined],
     ["evict", state.eviction !== undefined && (!policy.hold || isApproved(state))],
+    ["reload", reloadAt !== undefined && reloadAt <= now],
     ["check-copies", settings.enablePins && (isPinned || state.pins !== undefined) && isStatusCurrent(state)],
   ];
   const candidates = wanted.filter(([action, isWanted]) => isWanted && (!settings.dryRun || READ_ONLY.includes(action)))
@@ -111,6 +124,7 @@ export function decide(input: DecisionInput): Plan {
   const times = [
     wait?.until,
     resumesAt,
+    reloadAt,
     saveAt,
     podProblemsCheckedFrom(state),
     ...candidates.map((action) => deferred[action]?.until),

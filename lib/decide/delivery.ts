@@ -5,7 +5,7 @@ import type { Settings } from "../options/settings.ts";
 import { KINDS } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
 
-export type DeliveryName = "template" | "pins" | "argo-restart" | "evict" | "cronjob" | "job" | "dry-run";
+export type DeliveryName = "template" | "pins" | "argo-restart" | "evict" | "in-place" | "cronjob" | "job" | "dry-run";
 
 export function deliveryOf(
   workload: Workload,
@@ -18,5 +18,10 @@ export function deliveryOf(
   const hasPins = workload.template.pins !== undefined && !workload.templateOwner;
   if (hasPins || wantsPins(workload, policy, settings)) return "pins";
   if (policy.reloadStrategy === "evict") return "evict";
+  return policy.reloadStrategy === "in-place" ? "in-place" : rollOf(workload);
+}
+
+/** How a workload is rolled if no strategy says otherwise. */
+export function rollOf(workload: Workload): "template" | "argo-restart" {
   return workload.argo?.restart ? "argo-restart" : "template";
 }

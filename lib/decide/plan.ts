@@ -49,6 +49,8 @@ export type Action =
   | "resume"
   /** Evict the next outdated pod. */
   | "evict"
+  /** Refresh or call the next pods of a delivery in place. */
+  | "reload"
   /** Finish replacing the Job that this spare stands in for. */
   | "replace"
   /** Put back the pins that another writer removed, or the last good ones after a failure. */

@@ -1,10 +1,10 @@
-/** What has become of the rollout, or the eviction, that carries a workload's sent changes. */
+/** What has become of the rollout, the eviction or the reload that carries a workload's sent changes. */
 
 import type { RolloutLimits } from "../options/settings.ts";
 import type { Sent } from "../record/format.ts";
 import { isStatusCurrent } from "../record/revisions.ts";
 import { hasSentMarker, whyStopped } from "../record/sent.ts";
-import type { WorkloadState } from "../record/state.ts";
+import { isReloading, pendingChanges, type WorkloadState } from "../record/state.ts";
 
 export type RolloutStatus =
   /** Old pods are being replaced. Only a rollout that reroll started takes a slot, and only until it is complete. */
@@ -16,7 +16,7 @@ export type RolloutStatus =
   | { readonly state: "reverted" }
   | { readonly state: "none" };
 
-type Failure = "has failed" | "has timed out" | "was aborted";
+type Failure = "has failed" | "has timed out" | "was aborted" | "was refused";
 
 export const NO_ROLLOUT: RolloutStatus = { state: "none" };
 
@@ -34,9 +34,15 @@ export const WHY_PODS_STAY = {
 } as const;
 
 export function rolloutOf(state: WorkloadState, limits: RolloutLimits, now: number): RolloutStatus {
-  const { workload: { progress, terminating }, roll, sent, immutable, eviction, reverted } = state;
+  const { workload: { progress, terminating }, roll, sent, immutable, eviction, reload, reverted } = state;
   if (terminating || progress.replicas === 0) return NO_ROLLOUT;
-  if (eviction && roll) {
+  if (reload?.refusal && !reload.restartBecause) {
+    // As with pods that crash, giving up the slot at once would let a bad change spread faster.
+    const timesOutAt = (roll?.at ?? 0) + limits.rolloutTimeoutMs;
+    return { state: "failed", how: "was refused", keepsSlotUntil: now < timesOutAt ? timesOutAt : undefined };
+  }
+  // A reload rests while a newer change is pending, and that change's roll takes its place.
+  if (roll && (eviction || (isReloading(state) && pendingChanges(state).length === 0))) {
     const timesOutAt = roll.at + limits.rolloutTimeoutMs;
     return now < timesOutAt
       ? { state: "progressing", timesOutAt, takesSlot: true }
@@ -72,8 +78,9 @@ function statusOfSent(state: WorkloadState, sent: Sent, limits: RolloutLimits, n
 }
 
 /** Completes the sentence "The rollout …", with the pod's reason if that is known. */
-export function describeFailure({ podProblem }: WorkloadState, { how }: { readonly how: Failure }): string {
-  return podProblem ? `${how}: ${podProblem.text}` : how;
+export function describeFailure({ podProblem, reload }: WorkloadState, { how }: { readonly how: Failure }): string {
+  const reason = reload?.refusal ?? podProblem?.text;
+  return reason ? `${how}: ${reason}` : how;
 }
 
-export const ADVICE_ON_FAILURE = "Check the new pods and their logs. If the new data is at fault, mend the source.";
+export const ADVICE_ON_FAILURE = "Check the pods and their logs. If the new data is at fault, mend the source.";

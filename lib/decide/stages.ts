@@ -6,7 +6,7 @@ import type { Policy } from "../options/settings.ts";
 import { withoutRolledBack } from "../record/approval.ts";
 import { isStatusCurrent } from "../record/revisions.ts";
 import { isEarlierStage, sameSourceOf } from "../record/stages.ts";
-import { type ClusterView, pendingChanges, type WorkloadState } from "../record/state.ts";
+import { type ClusterView, goesPodByPod, pendingChanges, type WorkloadState } from "../record/state.ts";
 import { sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
 import type { Workload } from "../workload/workload.ts";
@@ -26,7 +26,8 @@ export interface StageWait extends Wait {
 }
 
 function isAvailable(state: WorkloadState): boolean {
-  return !state.sent && !state.eviction && isStatusCurrent(state) && state.workload.progress.complete;
+  return !state.sent && !goesPodByPod(state) && !state.reload?.refusal && isStatusCurrent(state) &&
+    state.workload.progress.complete;
 }
 
 export class Stages {

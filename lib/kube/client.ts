@@ -2,8 +2,9 @@
 
 import { ApiError } from "../api/errors.ts";
 import { errorOfReply } from "../api/status.ts";
-import type { ApiRequest, FinishedRequest, KubeObject, StreamingApi } from "../api/types.ts";
+import type { ApiRequest, FinishedRequest, KubeObject, ProxyReply, StreamingApi } from "../api/types.ts";
 import { type Clock, sleep } from "../base/clock.ts";
+import { parseOrUndefined, textAt } from "../base/json.ts";
 import { messageOf } from "../base/text.ts";
 import type { Credentials, Identity } from "./auth/identity.ts";
 import { Connections } from "./connections.ts";
@@ -20,6 +21,7 @@ const DEFAULT_TIMEOUT_MS = 40_000;
 const LONGEST_RETRY_AFTER_MS = 5_000;
 const MAX_ATTEMPTS = 4;
 const LONGEST_ERROR_BODY = 4 * 1024 * 1024;
+const LONGEST_STATUS = 4096;
 /** A stream's buffer starts small, because most watches are idle, and grows each time that a chunk fills it. */
 const SMALLEST_CHUNK_BYTES = 1024;
 const LARGEST_CHUNK_BYTES = 64 * 1024;
@@ -67,6 +69,7 @@ export class KubeClient implements StreamingApi {
   async request<Reply = KubeObject>(request: ApiRequest): Promise<Reply> {
     const call = this.#begin(request);
     try {
+      if (request.proxyPath !== undefined) return await this.#sendToPod(call) as Reply;
       const response = await this.#send(call);
       return parseReply(await call.deadline.race(response.text()), call.action) as Reply;
     } catch (error) {
@@ -165,6 +168,17 @@ export class KubeClient implements StreamingApi {
     }
   }
 
+  /** Never retries: a 401 or a 429 may be the pod's own answer. */
+  async #sendToPod(call: Call): Promise<ProxyReply> {
+    const response = await this.#fetch(call, await call.deadline.race(this.#credentials.current()));
+    const body = await readErrorBody(response, LONGEST_STATUS);
+    if (response.status < 400 || textAt(parseOrUndefined(body), "kind") !== "Status") {
+      return { status: response.status };
+    }
+    // The pod can imitate a Status, so its message is left out.
+    throw errorOfReply(call.action, response, "{}");
+  }
+
   async #fetch({ method, wire, deadline, sharesConnection }: Call, identity: Identity): Promise<Response> {
     const { clock, userAgent, onRequest } = this.#options;
     deadline.signal.throwIfAborted();
@@ -235,13 +249,13 @@ function parseReply(text: string, action: string): unknown {
  * Reads the body of an error reply, up to a size limit. It never throws, even if the body breaks off, because the HTTP
  * status already says why the request failed.
  */
-async function readErrorBody(response: Response): Promise<string> {
+async function readErrorBody(response: Response, limit = LONGEST_ERROR_BODY): Promise<string> {
   const decoder = new TextDecoder();
   let text = "";
   try {
     for await (const chunk of response.body ?? []) {
       text += decoder.decode(chunk, { stream: true });
-      if (text.length > LONGEST_ERROR_BODY) break;
+      if (text.length > limit) break;
     }
   } catch {
     // Return the part that has arrived.

@@ -47,6 +47,10 @@ function contentTypeOf({ method, body }: ApiRequest): string {
 }
 
 export function toWire(request: ApiRequest): WireRequest {
+  if (request.proxyPath !== undefined) {
+    const path = [pathOf(request), ...request.proxyPath.split("/").slice(1).map(segment)].join("/");
+    return { path, search: "", headers: { "accept-encoding": "identity" }, body: undefined };
+  }
   const query = new URLSearchParams();
   for (const [key, value] of Object.entries(request.query ?? {})) if (value !== undefined) query.set(key, value);
   if (request.method !== "GET" && !query.has("fieldManager")) query.set("fieldManager", FIELD_MANAGER);

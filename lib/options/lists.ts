@@ -121,6 +121,12 @@ export const dataKeys = list("KEYS", (texts) => {
   return items;
 });
 
+export const urlPaths = list("PATHS", (texts) => {
+  const paths = uniqueItems(texts.flatMap((text) => text.split(",")));
+  if (paths.every((path) => /^(\/[\w-][\w.-]*)+$/.test(path))) return paths;
+  throw new InvalidValue("must list plain paths such as /-/reload, with no query, escape or dot segment");
+});
+
 const CUSTOM_KIND = /^([^/]+)\/([a-z][a-z0-9-]*)\/([a-z][a-z0-9-]*):([A-Za-z][\w-]*(?:\.[A-Za-z][\w-]*)*)$/;
 const BUILT_IN_RESOURCES = ["apps/deployments", "apps/statefulsets", "apps/daemonsets", "batch/jobs", "batch/cronjobs"];
 

@@ -1,6 +1,6 @@
 /** Reads the `reroll.dev/NAME` annotations, which override the policy on a workload, its pod template or a namespace. */
 import { nearest, quote } from "../base/text.ts";
-import { boolean, integer } from "./scalars.ts";
+import { boolean, integer, trimmedText } from "./scalars.ts";
 import type { AnnotationPolicy, Policy } from "./settings.ts";
 import { type Setting, SETTINGS } from "./table.ts";
 import { tryRead } from "./value_type.ts";
@@ -15,6 +15,8 @@ const OVERRIDABLE = new Map<string, Pick<Setting, "type" | "annotation"> & { rea
   // A mistyped stage must not let a workload go first.
   ["stage", { key: "stage", type: integer, annotation: "holds" }],
   ["pin", { key: "pin", type: boolean, annotation: "ignored" }],
+  // An invalid endpoint is kept. Without it, reroll would refresh the files and the app would never read them.
+  ["reload-endpoint", { key: "reloadEndpoint", type: trimmedText, annotation: "ignored" }],
 ]);
 /** Annotations with the same prefix that are not settings. Other modules read them. */
 const READ_ELSEWHERE = ["seen", "run-suspended", "allow-namespaces", "replaces", "approve", "pins"];

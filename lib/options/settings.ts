@@ -16,7 +16,7 @@ export interface Policy {
   readonly window: string;
   readonly windowDurationMs: number;
   readonly windowTimezone: string;
-  readonly reloadStrategy: "env-vars" | "annotations" | "evict";
+  readonly reloadStrategy: "env-vars" | "annotations" | "evict" | "in-place";
   readonly state: "annotation" | "memory";
   readonly bakeMs: number;
 }
@@ -25,6 +25,8 @@ export interface Policy {
 export interface AnnotationPolicy {
   readonly stage?: number | undefined;
   readonly pin?: boolean;
+  /** Not validated yet: see `parseEndpoint`. */
+  readonly reloadEndpoint?: string;
 }
 
 /** The limits on the rollouts that reroll starts. No annotation overrides them. */
@@ -108,6 +110,7 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly csi: boolean;
   readonly wave: boolean;
   readonly enablePins: boolean;
+  readonly reloadPaths: readonly string[];
   readonly dryRun: boolean;
   readonly workloadKinds: readonly CustomKind[];
 

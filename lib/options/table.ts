@@ -202,12 +202,21 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     section: "policy",
     flag: "reload-strategy",
     since: "v1",
-    type: scalars.oneOf(["env-vars", "annotations", "evict"]),
+    type: scalars.oneOf(["env-vars", "annotations", "evict", "in-place"]),
     default: "env-vars",
-    help: "Roll by setting a variable or an annotation in the pod template, or by evicting pods one at a time.",
+    help: "Roll by setting a variable or an annotation in the pod template, or by evicting pods one at a time. " +
+      "`in-place` refreshes the files in running pods where that is enough.",
     annotation: "ignored",
     live: true,
     published: { v1: "reloadStrategy", v2: "reloadStrategy" },
+  },
+  reloadPaths: {
+    section: "policy",
+    flag: "reload-paths",
+    since: "reroll",
+    type: lists.urlPaths,
+    default: ["/-/reload", "/reload", "/actuator/refresh"],
+    help: "The only paths that `reroll.dev/reload-endpoint` may name.",
   },
   debounceMs: {
     section: "policy",

@@ -29,7 +29,9 @@ export function mark(
   strategy: Policy["reloadStrategy"],
   now: number,
 ): Marking {
-  return strategy === "annotations" ? byAnnotation(template, changes, now) : byVariables(template, changes);
+  return strategy === "annotations" || strategy === "in-place"
+    ? byAnnotation(template, changes, now)
+    : byVariables(template, changes);
 }
 
 /** Reloader's name for a source's environment variable, such as STAKATER_MY_CONFIG_CONFIGMAP. */

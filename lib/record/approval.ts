@@ -7,11 +7,13 @@ import { isNewer, type Version } from "../api/resource_version.ts";
 import type { SourceId } from "../source/id.ts";
 import type { SourceEntry } from "./entry.ts";
 import { rolledBackChanges } from "./pins.ts";
-import type { WorkloadState } from "./state.ts";
+import { goesPodByPod, type WorkloadState } from "./state.ts";
 
-/** The entries whose change waits: for a roll, or for an eviction that has begun. */
-function waitingEntries({ sources, eviction, roll }: WorkloadState): [SourceId, SourceEntry][] {
-  return [...sources].filter(([id, { stale }]) => stale || (eviction && roll?.sources.includes(id)));
+/** The entries whose change waits: for a roll, or for an eviction or a reload that has begun. */
+function waitingEntries(state: WorkloadState): [SourceId, SourceEntry][] {
+  return [...state.sources].filter(([id, { stale }]) =>
+    stale || (goesPodByPod(state) && state.roll?.sources.includes(id))
+  );
 }
 
 /**

@@ -67,6 +67,21 @@ export interface Halt {
   readonly namespace?: string | undefined;
 }
 
+/** Changes that are being delivered in place. Each pod's own annotation says how far reroll has come with it. */
+export interface Reload {
+  /** Identifies these changes in the pods' annotations. */
+  readonly token: string;
+  /** As in `Sent`. */
+  readonly sources: readonly SourceId[];
+  readonly changedAt: number;
+  /** Set once every pod has been called, to when each is called once more, in Unix milliseconds. */
+  readonly secondCallAt?: number | undefined;
+  /** Which pod refused the change, and with which status. reroll calls no further pod. */
+  readonly refusal?: string | undefined;
+  /** Why the changes are pending again, and now need a roll. */
+  readonly restartBecause?: string | undefined;
+}
+
 /** What reroll knows of a pinned workload. Each set of pins is a text of the annotation `reroll.dev/pins`. */
 export interface PinRecord {
   /** The pins that the pod template should have. Undefined once it is no longer pinned, while copies are left. */
@@ -153,6 +168,7 @@ export interface WorkloadRecord {
   /** A digest of the pending changes that `mode: notify` last reported. */
   readonly notice?: string | undefined;
   readonly history?: DeliveryHistory;
+  readonly reload?: Reload | undefined;
   readonly pins?: PinRecord | undefined;
 }
 
@@ -165,7 +181,7 @@ export type DecodedRecord =
 const uidTag = (uid: string): string => digestOf(uid).slice(0, 8);
 
 export function encodeRecord(record: WorkloadRecord, uid: string): string {
-  const { sources, roll, immutable, reverted, eviction, notice, pins } = record;
+  const { sources, roll, immutable, reverted, eviction, notice, reload, pins } = record;
   // What was derived from `roll.written` can be derived again. Leaving it out spares such a record a rewrite.
   const sent = roll?.written && roll.written.marker === record.sent?.marker ? undefined : record.sent;
   const entries = [...sources].sort(([a], [b]) => a < b ? -1 : 1).map(([id, entry]) => [id, {
@@ -206,6 +222,14 @@ export function encodeRecord(record: WorkloadRecord, uid: string): string {
     eviction: eviction && { newestAt: eviction.newestAt, newest: eviction.newest, pods: eviction.pods },
     notice,
     history: record.history,
+    reload: reload && {
+      token: reload.token,
+      sources: reload.sources,
+      changedAt: reload.changedAt,
+      secondCallAt: reload.secondCallAt,
+      refusal: reload.refusal,
+      restartBecause: reload.restartBecause,
+    },
     pins: pins && {
       current: pins.current,
       good: pins.good && { pins: pins.good.pins, template: pins.good.template },
@@ -279,6 +303,19 @@ function readHalt(value: unknown): Halt {
 
 const text = (value: unknown): string => required(textAt(value));
 
+const sentence = (value: unknown): string => text(value).slice(0, 500);
+
+function readReload(value: unknown): Reload {
+  return {
+    token: token(dig(value, "token")),
+    sources: sourcesIn(value),
+    changedAt: count(dig(value, "changedAt")),
+    secondCallAt: optional(dig(value, "secondCallAt"), count),
+    refusal: optional(dig(value, "refusal"), sentence),
+    restartBecause: optional(dig(value, "restartBecause"), sentence),
+  };
+}
+
 function readPins(value: unknown): PinRecord {
   return {
     current: optional(dig(value, "current"), text),
@@ -287,7 +324,7 @@ function readPins(value: unknown): PinRecord {
       (good) => ({ pins: text(dig(good, "pins")), template: token(dig(good, "template")) }),
     ),
     rejected: listAt(value, "rejected").slice(-MAX_REJECTED)
-      .map((item) => ({ pins: text(dig(item, "pins")), why: text(dig(item, "why")).slice(0, 500) })),
+      .map((item) => ({ pins: text(dig(item, "pins")), why: sentence(dig(item, "why")) })),
     drops: optional(
       dig(value, "drops"),
       (drops) => ({ count: count(dig(drops, "count")), at: count(dig(drops, "at")) }),
@@ -360,6 +397,7 @@ export function decodeRecord(text: string | undefined, uid: string): DecodedReco
       eviction: optional(json.eviction, readEviction),
       notice: optional(json.notice, token),
       ...json.history !== undefined && { history: readHistory(json.history) },
+      ...json.reload !== undefined && { reload: readReload(json.reload) },
       ...json.pins !== undefined && { pins: readPins(json.pins) },
     };
     return { state: "readable", record };

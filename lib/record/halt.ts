@@ -10,7 +10,7 @@ import { rolledBackChanges } from "./pins.ts";
 import { isStatusCurrent } from "./revisions.ts";
 import { hasSentMarker } from "./sent.ts";
 import { isEarlierStage, sameSourceOf } from "./stages.ts";
-import type { ClusterView, WorkloadState } from "./state.ts";
+import { type ClusterView, goesPodByPod, type WorkloadState } from "./state.ts";
 
 /** What `updateHalts` needs to know of the other workloads. */
 export interface OtherWorkloads {
@@ -28,15 +28,16 @@ const hasCurrentData = ({ sources }: WorkloadState, id: SourceId): boolean =>
  */
 function failedOn(state: WorkloadState, id: SourceId): boolean {
   if (rolledBackChanges(state).has(id)) return true;
-  const carried = state.eviction ? state.roll : hasSentMarker(state) ? state.sent : undefined;
+  const carried = state.reload ?? (state.eviction ? state.roll : hasSentMarker(state) ? state.sent : undefined);
   return (carried?.sources.includes(id) ?? false) && hasCurrentData(state, id);
 }
 
 function isHealthyOn(state: WorkloadState, id: SourceId): boolean {
-  const { roll, sent, eviction, workload: { progress } } = state;
+  const { roll, sent, reload, workload: { progress } } = state;
   // Without a roll, the workload has lost its record and been adopted again, which says nothing about its pods.
   if (!roll) return false;
-  const hasNoOldPod = hasCurrentData(state, id) && !eviction && (!sent || sent.replaced === true);
+  const hasNoOldPod = hasCurrentData(state, id) && !goesPodByPod(state) && !reload?.refusal &&
+    (!sent || sent.replaced === true);
   return hasNoOldPod && isStatusCurrent(state) && progress.complete && progress.replicas !== 0;
 }
 

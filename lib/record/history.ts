@@ -9,7 +9,7 @@ const MAX_CHANGES = 3;
 const MAX_KEYS = 5;
 const MAX_NAME_LENGTH = 64;
 
-const DELIVERERS = ["reroll", "rollout", "pods"] as const;
+const DELIVERERS = ["reroll", "in-place", "rollout", "pods"] as const;
 const ENDS = ["delivered", "failed", "superseded", "taken-back", "rolled-back"] as const;
 
 export type DeliveryEnd = (typeof ENDS)[number];

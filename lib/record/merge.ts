@@ -51,12 +51,16 @@ export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void
     state.pins = reading.record.pins;
   }
   mergeSent(state, reading.record, updated, view);
-  const { roll, immutable, eviction, notice, history } = reading.record;
+  const { roll, immutable, eviction, reload, notice, history } = reading.record;
   const [storedAt = 0, knownAt = 0] = [history?.at(-1)?.at, state.history?.at(-1)?.at];
   // A standby notes the same deliveries at slightly other times, so the leader's count unless they are much older.
   if (storedAt > (view.leading ? knownAt : knownAt - SAME_DELIVERY_MS)) state.history = history ?? state.history;
   if (view.leading || rolledAt < knownRollAt) return;
-  Object.assign(state, { roll: notInFuture(roll, view), immutable, eviction, notice });
+  Object.assign(
+    state,
+    { roll: notInFuture(roll, view), immutable, eviction, notice },
+    (reload || state.reload) && { reload },
+  );
 }
 
 /** `updated` are the sources whose entries were just taken from the record, at a later resourceVersion. */

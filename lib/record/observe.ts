@@ -50,6 +50,7 @@ export function initState(
     mayHaveOldPods: false,
     podProblem: undefined,
   };
+  if (record?.reload) state.reload = record.reload;
   if (record?.pins) state.pins = record.pins;
   state.sent ??= sentOfEarlierRelease(state);
   followPins(state, false, view);

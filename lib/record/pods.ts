@@ -12,10 +12,11 @@ import type { Sent } from "./format.ts";
 import { checkImmutables } from "./immutable.ts";
 import { areAllPodsUpdated, isStatusCurrent } from "./revisions.ts";
 import { endSent, hasSentMarker, whyStopped } from "./sent.ts";
-import { changesOf, clearPending, syncSource } from "./sources.ts";
+import { changesOf, clearPending, markPendingAgain } from "./sources.ts";
 import { type ClusterView, pendingChanges, type WorkloadState } from "./state.ts";
 import { withDelivery } from "./history.ts";
 import { checkPinnedPods } from "./pins.ts";
+import { checkReload } from "./reload.ts";
 
 /** Changes that reached every pod without a roll by reroll. */
 export interface DeliveredChanges {
@@ -60,7 +61,7 @@ export function podCheckInputs(state: WorkloadState): string {
   const { sent, immutable, workload: { template, progress } } = state;
   const pending = pendingChanges(state).map(([id, { last }]) => [id, last.sequence]);
   const status = [isStatusCurrent(state), { ...progress, observedGeneration: 0 }];
-  return JSON.stringify([sent, immutable, state.eviction, fingerprint(template), status, pending]);
+  return JSON.stringify([sent, immutable, state.eviction, state.reload, fingerprint(template), status, pending]);
 }
 
 /** `list` is undefined if the pods may not be listed. It must have been requested after the state's latest change. */
@@ -74,8 +75,11 @@ export function applyPodList(state: WorkloadState, list: PodList | undefined, vi
     ? worstProblem(podsOfRollout(state, state.sent, pods ?? []))
     : undefined;
   checkImmutables(state, list);
-  if (pods) checkEviction(state, pods);
-  if (pods) checkPinnedPods(state, pods);
+  if (pods) {
+    checkEviction(state, pods);
+    checkReload(state, pods);
+    checkPinnedPods(state, pods);
+  }
   const delivered = [...checkSent(state, pods, view), ...pods ? checkPending(state, pods, view) : []];
   if (!state.sent && pendingChanges(state).length === 0) state.listedPods = undefined;
   return delivered;
@@ -134,12 +138,7 @@ function checkSent(state: WorkloadState, pods: readonly Pod[] | undefined, view:
 
 function returnToPending(state: WorkloadState, sent: Sent, view: ClusterView): void {
   endSent(state, "taken-back");
-  for (const id of sent.sources) {
-    const [entry, ref] = [state.sources.get(id), sourceRef(id, state.workload.namespace)];
-    if (!entry || !ref) continue;
-    state.sources.set(id, { ...entry, stale: true });
-    syncSource(state, ref, entry.version, view);
-  }
+  markPendingAgain(state, sent.sources, view);
 }
 
 function checkPending(state: WorkloadState, pods: readonly Pod[], view: ClusterView): DeliveredChanges[] {

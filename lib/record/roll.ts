@@ -6,6 +6,7 @@ import {
   type LastRoll,
   MAX_STORED_SOURCES,
   type PinRecord,
+  type Reload,
   type ReplacedImmutable,
   type Sent,
 } from "./format.ts";
@@ -28,6 +29,7 @@ export interface Roll {
   readonly immutable: ReplacedImmutable | undefined;
   readonly eviction?: Eviction | undefined;
   readonly history: DeliveryHistory;
+  readonly reload?: Reload | undefined;
   readonly pins?: PinRecord | undefined;
 }
 
@@ -62,15 +64,16 @@ export function planRoll(
   };
 }
 
-const fieldsAfter = ({ last, sent, immutable, eviction, history, pins }: Roll) => ({
+const fieldsAfter = ({ last, sent, immutable, eviction, reload, history, pins }: Roll) => ({
   ...pins && { pins },
   roll: last,
   sent,
   immutable,
   eviction,
+  reload,
   reverted: false,
   notice: undefined,
-  history: sent || eviction ? history : withEnd(history, "delivered"),
+  history: sent || eviction || reload ? history : withEnd(history, "delivered"),
 });
 
 /** The record as it will be after the roll. It is sent in the same write as the roll. */

@@ -1,11 +1,11 @@
 /** Adds, updates and removes a workload's entries, so that they match the sources that it follows. */
 
-import type { Version } from "../api/resource_version.ts";
+import { BEFORE_ALL, isNewer, type Version } from "../api/resource_version.ts";
 import { type Follow, kindsWithPatterns, matchSource, namedSources } from "../match/follow.ts";
 import { type PolicyInForce, wantsPins } from "../match/policy.ts";
 import { keysChangedSince } from "../source/history.ts";
 import { type SourceId, sourceId, sourceRef } from "../source/id.ts";
-import { type Cause, NO_SOURCE_ANNOTATIONS, type Source, type SourceRef } from "../source/source.ts";
+import { type Cause, NO_SOURCE_ANNOTATIONS, publishable, type Source, type SourceRef } from "../source/source.ts";
 import { expandedLength } from "../workload/pattern.ts";
 import { holdSameData, parsePins } from "../workload/pins.ts";
 import type { Workload } from "../workload/workload.ts";
@@ -177,6 +177,8 @@ export interface Change {
   readonly cause: Cause;
   /** The index of the container that gets the marker. */
   readonly container: number;
+  /** `cause.keys` has every key that changed. It lacks those that changed while reroll was down. */
+  readonly knowsKeys: boolean;
   /** The entry before the roll: what the running pods got. */
   readonly got: SourceEntry;
   /** The entry after the roll: what new pods get. */
@@ -184,6 +186,12 @@ export interface Change {
 }
 
 export const staleEntriesOf = (changes: readonly Change[]) => changes.map(({ id, got }) => [id, got] as const);
+
+function hasSeenAllChanges(source: Source, { digest, version, staleAt = BEFORE_ALL }: SourceEntry): boolean {
+  const { start, anyKey } = source.history ?? {};
+  if (!start || !isNewer(staleAt, start.version) || (anyKey && isNewer(anyKey.latest, version))) return false;
+  return !isNewer(start.version, version) || publishable(source, start.digest) === digest;
+}
 
 export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
   const policy = view.policyOf(state.workload);
@@ -201,6 +209,7 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
       pending,
       cause: { ...ref, what: pending.what, keys, ...pending.last.manager && { manager: pending.last.manager } },
       container: follow.container,
+      knowsKeys: pending.what === "changed" && source !== undefined && hasSeenAllChanges(source, got),
       got,
       current: upToDate(got, context),
     }];
@@ -220,7 +229,18 @@ export function clearPending(state: WorkloadState, changes: readonly Change[], v
     state.sources.set(id, current);
     syncSource(state, cause, current.version, view);
   }
-  if (pendingChanges(state).length === 0) state.notice = undefined;
+  if (pendingChanges(state).length > 0) return;
+  state.notice = undefined;
+  if (state.reload?.restartBecause) state.reload = undefined;
+}
+
+export function markPendingAgain(state: WorkloadState, ids: readonly SourceId[], view: ClusterView): void {
+  for (const id of ids) {
+    const [entry, ref] = [state.sources.get(id), sourceRef(id, state.workload.namespace)];
+    if (!entry || !ref) continue;
+    state.sources.set(id, { ...entry, stale: true });
+    syncSource(state, ref, entry.version, view);
+  }
 }
 
 /** A standby assumes that a leader which is still alive this long after a change has rolled for it. */

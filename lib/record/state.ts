@@ -16,6 +16,7 @@ import {
   type LastRoll,
   MAX_STORED_SOURCES,
   type PinRecord,
+  type Reload,
   type ReplacedImmutable,
   type Sent,
   type StoredEntry,
@@ -53,6 +54,7 @@ export interface WorkloadState {
   eviction: Eviction | undefined;
   notice: string | undefined;
   history: DeliveryHistory;
+  reload?: Reload | undefined;
   pins?: PinRecord | undefined;
 
   /** The result of decoding the annotation, the last time that it changed. */
@@ -95,6 +97,16 @@ export function pendingChanges({ sources }: WorkloadState): [SourceId, PendingCh
   const changes: [SourceId, PendingChange][] = [];
   for (const [id, { pending }] of sources) if (pending) changes.push([id, pending]);
   return changes;
+}
+
+/** Whether pods still wait for their first call, or for their files to be refreshed. */
+export function isReloading({ reload }: WorkloadState): boolean {
+  return reload !== undefined && reload.secondCallAt === undefined && !reload.restartBecause;
+}
+
+/** Whether reroll is delivering a change pod by pod, by eviction or in place. */
+export function goesPodByPod(state: WorkloadState): boolean {
+  return state.eviction !== undefined || isReloading(state);
 }
 
 /** A digest of all pending changes. `mode: notify` compares it with `state.notice` to report each change once. */

@@ -34,7 +34,10 @@ export class Metrics {
     switch (occurrence.type) {
       case "rolled":
         series.changeToRoll.observe({}, occurrence.sinceChangeMs);
+        if (occurrence.inPlace) series.inPlace.increment({});
         return this.#countRoll(occurrence, true);
+      case "podCalled":
+        return series.podCalls.increment({ result: occurrence.result });
       case "rollFailed":
         return this.#countRoll(occurrence, false);
       case "delivered":

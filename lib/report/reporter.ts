@@ -60,6 +60,7 @@ const REASON_MESSAGES: Readonly<Record<string, string>> = {
   EvictionBlocked: "An outdated pod cannot be evicted yet",
   Flapping: "Sources keep changing; spacing out the rolls",
   ImmutableSource: "A kubelet keeps the old data of an immutable source",
+  InPlaceRefused: "A change cannot be delivered in place as asked",
   InternalError: "Internal error while handling a workload",
   InvalidAnnotation: "An annotation or a workloadRef is invalid",
   InvalidConfiguration: "The live configuration has a problem",
@@ -69,6 +70,7 @@ const REASON_MESSAGES: Readonly<Record<string, string>> = {
   RecordAltered: "Another writer keeps altering the record",
   RecordInMemory: "The record is kept in memory only",
   Recreated: "Recreated a Job from its spare",
+  RestartNeeded: "A change needs a restart",
   Reverted: "Another writer reverted the roll",
   RolledBack: "A change was rolled back",
   RolloutFailed: "The rollout failed",
@@ -87,7 +89,10 @@ const DELIVERED_BY = {
 function writeLog(log: Log, occurrence: Occurrence): void {
   switch (occurrence.type) {
     case "rolled":
-      return log.info("Rolled", { ...fieldsOf(occurrence), sinceChangeMs: Math.round(occurrence.sinceChangeMs) });
+      return log.info(occurrence.inPlace ? "Reloading in place" : "Rolled", {
+        ...fieldsOf(occurrence),
+        sinceChangeMs: Math.round(occurrence.sinceChangeMs),
+      });
     case "rollFailed":
       return log.error("Roll failed; trying again", { ...fieldsOf(occurrence), error: occurrence.error });
     case "wouldRoll":
@@ -129,6 +134,7 @@ function writeLog(log: Log, occurrence: Occurrence): void {
       const [level, message] = FEED_MESSAGES[health];
       return log[level](message, { resource, namespace: namespace || undefined, error });
     }
+    case "podCalled":
     case "queued":
     case "reconciled":
       return;
@@ -160,7 +166,14 @@ function eventFor(occurrence: Occurrence): EventInput | undefined {
   };
   switch (occurrence.type) {
     case "rolled":
-      return { ...event("Normal", "Reloaded", `Rolled ${describeObject(object)}`), distinct: true };
+      return {
+        ...event(
+          "Normal",
+          "Reloaded",
+          `${occurrence.inPlace ? "Reloading in place" : "Rolled"} ${describeObject(object)}`,
+        ),
+        distinct: true,
+      };
     case "rollFailed":
       return event("Warning", "ReloadFail", `Could not roll ${describeObject(object)} (${occurrence.error})`);
     case "stale":

@@ -80,6 +80,16 @@ export function countedSeries() {
       "Rolls skipped because another writer's rollout delivered the change.",
       UNLABELLED,
     ),
+    inPlace: new Counter(
+      "reroll_in_place_total",
+      "Rolls that refreshed the pods' files and restarted nothing.",
+      UNLABELLED,
+    ),
+    podCalls: new Counter<{ result: string }>(
+      "reroll_pod_calls_total",
+      "Calls of a pod's reload endpoint.",
+      ["accepted", "refused", "unreachable"].map((result) => ({ result })),
+    ),
     saves: new Counter("reroll_records_saved_total", "Records that were written without a roll.", UNLABELLED),
     warnings: new Counter<{ reason: string }>("reroll_warnings_total", "Warnings, by the reason of their Event."),
     deliveries: new Counter<{ kind: Outbound; result: "success" | "error" }>(

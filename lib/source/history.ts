@@ -56,7 +56,8 @@ export function applyUpdate(
     return { ...previous, version: next.version, sourceAnnotations: next.sourceAnnotations, immutable: next.immutable };
   }
   // A lower resourceVersion means that etcd was restored. It will reuse the history's versions, so drop the history.
-  const past = wasRestored ? undefined : previous.history;
+  const start = { version: previous.dataVersion, digest: previous.digest };
+  const past = wasRestored ? undefined : { ...NO_HISTORY, start, ...previous.history };
   const changed = changedKeys(previous.keys, next.keys);
   const manager = ownersOf(arrival.managedFields, changed).at(-1)?.manager;
   const history = withChangedKeys(past, changed, manager ? { ...point, manager } : point);

@@ -68,6 +68,8 @@ export interface History {
   readonly keys: ReadonlyMap<string, ChangePoint>;
   /** Counts as a change of every key. Set once too many keys have changed to remember each by name. */
   readonly anyKey?: ChangePoint | undefined;
+  /** The data from before the first of these changes. What happened before it is unknown. */
+  readonly start?: { readonly version: Version; readonly digest: string };
   /** When the source was last created. */
   readonly lastCreated?: ChangePoint;
   /** When the source was last created in place of an immutable one. */

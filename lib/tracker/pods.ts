@@ -38,25 +38,33 @@ export function selectorOf(workload: KubeObject): string | undefined {
  * pods belong to the workload, because anyone can give a pod any label.
  */
 export async function ownedPods(api: Api, workload: Workload): Promise<Pod[]> {
+  return (await findPods(api, workload, readPod)).owned;
+}
+
+/** The same, each pod as `read` gives it. `others` names the pods that only have the workload's labels. */
+export async function findPods<T>(api: Api, workload: Workload, read: (pod: KubeObject) => T) {
   const { namespace, uid } = workload;
   const live = await api.request({ ...addressOf(workload), method: "GET" });
+  const selector = selectorOf(live);
   // By the uid of a pod's owner, so that each ReplicaSet is read only once.
   const belongsToWorkload = new Map([[uid, true]]);
-  const pods: Pod[] = [];
-  for await (const pod of listPages(api, { resource: PODS, namespace }, selectorOf(live))) {
+  const owned: T[] = [];
+  const others: string[] = [];
+  for await (const pod of listPages(api, { resource: PODS, namespace }, selector)) {
+    if (hasEnded(pod)) continue;
     const owner = controllerOf(pod);
-    if (!owner || hasEnded(pod)) continue;
-    const resource = INTERMEDIATE_OWNERS.get(owner.kind);
-    if (resource && !belongsToWorkload.has(owner.uid)) {
+    const resource = INTERMEDIATE_OWNERS.get(owner?.kind ?? "");
+    if (owner && resource && !belongsToWorkload.has(owner.uid)) {
       const intermediate = await ignoringFailures(
         api.request({ method: "GET", resource, namespace, name: owner.name, metadataOnly: true }),
         "not-found",
       );
       belongsToWorkload.set(owner.uid, intermediate?.metadata.uid === owner.uid && isControlledBy(intermediate, uid));
     }
-    if (belongsToWorkload.get(owner.uid)) pods.push(readPod(pod));
+    if (owner && belongsToWorkload.get(owner.uid)) owned.push(read(pod));
+    else if (selector) others.push(pod.metadata.name);
   }
-  return pods;
+  return { live, owned, others };
 }
 
 /** Every pod of the workload's namespace that refers to one of these sources, whoever owns it. */

@@ -49,8 +49,8 @@ function needsTracking({ followRules, stored, pause, isSpare, mistakes, template
   );
 }
 
-function isAtRest({ sources, sent, eviction, immutable }: WorkloadState): boolean {
-  return !sent && !eviction && !immutable && sources.values().every(({ stale, ahead }) => !stale && !ahead);
+function isAtRest({ sources, sent, eviction, reload, immutable }: WorkloadState): boolean {
+  return !sent && !eviction && !reload && !immutable && sources.values().every(({ stale, ahead }) => !stale && !ahead);
 }
 
 /** Owns the caches, and a `WorkloadState` for each workload in scope that concerns reroll. */

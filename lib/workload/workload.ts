@@ -6,6 +6,7 @@ import { dig, listAt, objectAt, textAt, textsAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
 import { type Overrides, readPolicyOverrides } from "../options/overrides.ts";
 import { ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "../options/settings.ts";
+import { whyEndpointIsRefused } from "./endpoint.ts";
 import { type FollowRules, readFollowRules } from "./follow_rules.ts";
 import { type Kind, KINDS } from "./kinds.ts";
 import { findMistakes } from "./mistakes.ts";
@@ -143,6 +144,10 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
   const policy = readPolicyOverrides(annotations);
   const templatePolicy = readPolicyOverrides(Object.fromEntries(annotationSets.template));
   problems.push(...policy.problems, ...templatePolicy.problems.map((problem) => `On the pod template, ${problem}`));
+  const endpoint = policy.overrides.reloadEndpoint ?? templatePolicy.overrides.reloadEndpoint;
+  // The port is not checked here: a webhook may add the container that has it.
+  const refusal = whyEndpointIsRefused(endpoint, settings.reloadPaths, []);
+  if (refusal) problems.push(`${refusal}; a change restarts the pods instead`);
   const template = readTemplate(podTemplate);
   if (followRules && template.references.length === MAX_REFERENCES) {
     problems.push(

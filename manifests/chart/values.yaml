@@ -20,6 +20,8 @@ secrets: true
 jobs: true
 # Allow reload-strategy: evict. Choosing that strategy under `flags` allows it too.
 evict: false
+# Allow reload-strategy: in-place, which annotates pods and calls them through the API server.
+inPlace: false
 # Allow reroll.dev/pin. It installs two admission policies, and needs Kubernetes 1.36, or 1.34 with a feature gate.
 pin: false
 argoRollouts: false

@@ -151,7 +151,8 @@ async function argo(t: Deno.TestContext, cluster: Cluster, token: string) {
     await using ns = await scenario(cluster);
     const { settings, app, controller } = await start(ns, [], auto({ hold: "true" }));
     await settings.change();
-    await waiting(app, "hold");
+    // Without a watch, only a read after the change shows that the release came later. Saving the record is such a read.
+    await eventually(async () => /"stale":true/.test(await app.adopted()));
     const { resources, ...container } = (await app.get()).spec.template.spec.containers[0];
     await app.patch([{ op: "replace", path: CONTAINER, value: { ...container, image: "example.com/app:2" } }]);
     await app.patch([{ op: "add", path: `${CONTAINER}/resources`, value: resources }]);

@@ -275,8 +275,7 @@ Deno.test("with the pod's permissions: no proxy from the environment, and caCert
         "run",
         `--config=${projectPath("deno.json")}`,
         "--no-prompt",
-        "--allow-net=127.0.0.1",
-        "--allow-sys=ca",
+        "--permission-set=pod",
         `data:text/javascript,${encodeURIComponent(source)}`,
       ],
       env: {

@@ -44,7 +44,13 @@ Deno.test("the image's build stage compiles the pod's permissions in, from what 
     join(context.path, containerfile.match(/--from=build-executable \/src\/(\S+)/)![1]!),
   );
   const { env, read: readable } = config.permissions.pod;
-  assert.deepEqual(permissions, { allow_env: env, allow_net: [], allow_read: readable, prompt: false });
+  assert.deepEqual(permissions, {
+    allow_env: env,
+    allow_net: [],
+    allow_read: readable,
+    allow_sys: ["ca"],
+    prompt: false,
+  });
   for (const flag of config.tasks.start.command.match(/--v8-flags=(\S+)/)![1]!.split(",")) {
     assert.ok(v8Flags.includes(flag), flag);
   }

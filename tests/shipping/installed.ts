@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { parseAllDocuments } from "yaml";
+import { MUTATING_POLICY_FLAGS } from "../../tools/control_plane/apiserver.ts";
 import { untilAllowed } from "../../tools/control_plane/rights.ts";
 import { type Cluster, eventually, type Json, startCluster } from "../support/cluster.ts";
 import { type Reroll, startReroll } from "../support/reroll.ts";
@@ -13,7 +14,7 @@ export const RESTRICTED = { labels: { "pod-security.kubernetes.io/enforce": "res
 const MONITORING = { group: "monitoring.coreos.com", version: "v1" };
 
 export async function clusterWithAddOns(...more: crds.Crd[]): Promise<Cluster> {
-  const cluster = await startCluster({ audit: true });
+  const cluster = await startCluster({ audit: true, apiserverFlags: MUTATING_POLICY_FLAGS });
   await crds.install(
     cluster,
     crds.ROLLOUT,

@@ -77,7 +77,7 @@ const setups = fc.record({
 
 type Drawn<Arbitrary> = Arbitrary extends fc.Arbitrary<infer T> ? T : never;
 /** `user.ts` has the annotations of each. */
-const FEATURES = [undefined, undefined, "stages", "pins"] as const;
+const FEATURES = [undefined, undefined, "stages", "pins", "in-place"] as const;
 export type Setup = Drawn<typeof setups> & { readonly feature?: (typeof FEATURES)[number] };
 export type Step = Drawn<typeof steps>;
 export interface History {
@@ -101,9 +101,11 @@ export const histories: fc.Arbitrary<History> = fc.record({
   endsWithHold: oneIn(8),
   feature: fc.constantFrom(...FEATURES),
 }).map(({ setup, steps, endsWithHold, feature }) => ({
-  // Each feature needs reroll's own rights. The oracle cannot tell which rollback takes a slot or ends a halt.
-  setup: setup.rights === "reloader"
-    ? setup
-    : { ...setup, feature, ...feature === "pins" && { cap: "none" as const, haltOnFailure: false } },
+  // Each feature needs reroll's own rights. The oracle cannot tell which rollback or reload takes a slot or ends a halt.
+  setup: setup.rights === "reloader" ? setup : {
+    ...setup,
+    feature,
+    ...(feature === "pins" || feature === "in-place") && { cap: "none" as const, haltOnFailure: false },
+  },
   steps: endsWithHold ? [...steps, ...HOLD_BETWEEN_EDITS] : steps,
 }));

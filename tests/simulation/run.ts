@@ -81,6 +81,7 @@ export class Run {
   }
 
   async #take(step: Step): Promise<void> {
+    if (["crash", "start", "failover", "overlap", "fault"].includes(step.type)) this.oracle.calls.faults++;
     const replica = "replica" in step ? this.#replicas[step.replica] : undefined;
     switch (step.type) {
       case "release":

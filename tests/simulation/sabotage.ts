@@ -79,6 +79,13 @@ export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
   caught: /lost a copy/,
   seed: 1,
 }, {
+  rule: "a reload calls every old pod",
+  file: "lib/decide/in_place.ts",
+  find: "if (untouched.length === 0)",
+  put: "if (untouched.length < old.length || old.length === 0)",
+  caught: /old data/,
+  seed: 1,
+}, {
   rule: "a label rolls nothing",
   file: "lib/source/source.ts",
   find: "digest: digestOf(keys),",

@@ -30,6 +30,7 @@ const POLICIES = {
 const FEATURE_ANNOTATIONS: Record<string, Record<string, object>> = {
   stages: { db: { "reroll.dev/stage": "1" }, web: { "reroll.dev/stage": "2" } },
   pins: { web: { "reroll.dev/pin": "true" } },
+  "in-place": { web: { "reroll.dev/reload-strategy": "in-place", "reroll.dev/reload-endpoint": "80/reload" } },
 };
 
 const KINDS: Record<string, string> = { deployments: "Deployment", statefulsets: "StatefulSet", cronjobs: "CronJob" };
@@ -107,14 +108,17 @@ function undo(store: Store, ref: Ref, workload: Json, revisions: number): void {
 
 function newWorkload({ plural, name }: Ref, { feature }: Setup): Json {
   const labels = { app: name };
-  const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "app:1" }] } };
+  const template = {
+    metadata: { labels },
+    spec: { containers: [{ name: "app", image: "app:1", ports: [{ containerPort: 80 }] }] },
+  };
   const spec = plural === "cronjobs" ? { jobTemplate: { spec: { template } } } : {
     replicas: 2,
     selector: { matchLabels: labels },
     template,
     ...plural === "statefulsets" && { updateStrategy: { type: "RollingUpdate", rollingUpdate: { partition: 0 } } },
   };
-  const annotations = { "reloader.stakater.com/auto": "true", ...feature && FEATURE_ANNOTATIONS[feature][name] };
+  const annotations = { "reloader.stakater.com/auto": "true", ...feature && FEATURE_ANNOTATIONS[feature]![name] };
   return { kind: KINDS[plural], metadata: { annotations }, spec };
 }
 

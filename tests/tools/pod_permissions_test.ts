@@ -10,6 +10,7 @@ Deno.test("the pod may read exactly the variables that the program reads", () =>
     "KUBERNETES_SERVICE_HOST",
     "KUBERNETES_SERVICE_PORT",
     "REROLL_SERVICE_ACCOUNT_DIR",
+    "DENO_TLS_CA_STORE",
     "NO_PROXY",
     "no_proxy",
   ];

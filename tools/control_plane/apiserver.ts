@@ -77,3 +77,9 @@ export async function prepareApiserver(dir: string, etcdUrl: string, options: Ap
     auditLog,
   };
 }
+
+/** What Kubernetes 1.34 needs to serve the MutatingAdmissionPolicy of pins. */
+export const MUTATING_POLICY_FLAGS = [
+  "--feature-gates=MutatingAdmissionPolicy=true",
+  "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];

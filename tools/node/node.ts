@@ -6,6 +6,7 @@ import { type ControlPlane, startControlPlane } from "../control_plane/control_p
 import { eventually } from "../eventually.ts";
 import { build } from "../build.ts";
 import { tempDir } from "../at_exit.ts";
+import { MUTATING_POLICY_FLAGS } from "../control_plane/apiserver.ts";
 import { findProgram } from "../programs/find.ts";
 import { projectPath } from "../project.ts";
 import { loadBusybox } from "./busybox.ts";
@@ -15,7 +16,7 @@ import { NODE_NAME, prepareKubelet } from "./kubelet.ts";
 import { createNetwork, NODE_ADDRESS, SERVICE_RANGE } from "./network.ts";
 import { unmetRequirement } from "./requirements.ts";
 
-const PROGRAMS = ["etcd", "kubelet", "kubectl", "helm", "kustomize"] as const;
+const PROGRAMS = ["etcd", "kubelet", "kubectl", "helm", "kustomize", "prometheus"] as const;
 
 /**
  * Starts the main script again in namespaces of its own, and exits with its code. Returns only in that second run.
@@ -59,8 +60,7 @@ function startPlane(): Promise<ControlPlane> {
     forPods: { address: NODE_ADDRESS, serviceRange: SERVICE_RANGE },
     apiserverFlags: [
       "--kubelet-preferred-address-types=InternalIP",
-      "--feature-gates=MutatingAdmissionPolicy=true",
-      "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+      ...MUTATING_POLICY_FLAGS,
     ],
   });
 }

@@ -14,7 +14,7 @@ export const CONDA_PACKAGES = {
 } as const;
 
 /** What conda-forge lacks, with the Debian packages that may hold it. Debian 12 has promtool inside `prometheus`. */
-export const DEBIAN_PACKAGES = { promtool: ["promtool", "prometheus"] } as const;
+export const DEBIAN_PACKAGES = { promtool: ["promtool", "prometheus"], prometheus: ["prometheus"] } as const;
 
 export type ProgramName = keyof typeof CONDA_PACKAGES | keyof typeof DEBIAN_PACKAGES;
 

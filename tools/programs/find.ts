@@ -29,7 +29,11 @@ export async function findProgram(name: ProgramName, options: FindOptions = {}):
   const { env = Deno.env.toObject(), envtest = ENVTEST, progress = console.error } = options;
   const path = env.PATH?.split(delimiter) ?? [];
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "reroll");
-  const origins = [name === "promtool" ? aptOrigin(name, cache, path) : condaOrigin(CONDA_PACKAGES[name], cache, path)];
+  const origins = [
+    name === "promtool" || name === "prometheus"
+      ? aptOrigin(name, cache, path)
+      : condaOrigin(CONDA_PACKAGES[name], cache, path),
+  ];
   if (envtest.programs.includes(name)) origins.push(envtestOrigin(envtest, cache));
 
   const cached = origins.filter(isInstalled).map(({ prefix }) => join(prefix, "bin"));

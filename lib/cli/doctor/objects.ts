@@ -50,7 +50,7 @@ export async function checkObjects(
   const sourceNames = new Map<string, string[]>();
   const crossNamespace: [ObjectName, SourceRef][] = [];
   let hasNamespacePolicies = false;
-  let evicts = settings.reloadStrategy === "evict";
+  const strategies = new Set([settings.reloadStrategy]);
 
   /**
    * Calls `read` on each object. If a cluster-wide list is forbidden, it lists the current namespace instead. A
@@ -75,7 +75,7 @@ export async function checkObjects(
 
   const readNamespace = ({ metadata: { name, annotations } }: KubeObject) => {
     const { problems, overrides } = readNamespacePolicy(annotations);
-    evicts ||= overrides.reloadStrategy === "evict";
+    if (overrides.reloadStrategy) strategies.add(overrides.reloadStrategy);
     const hasPolicy = Object.keys(overrides).length > 0;
     hasNamespacePolicies ||= hasPolicy;
     const unseen = hasPolicy && cannotReadNamespace(installation, name) ? [UNSEEN_POLICY] : [];
@@ -123,7 +123,7 @@ export async function checkObjects(
       if (isRunOfCronJob(kind, object)) return;
       workloads.add(uid);
       const policy = policyOf(workload, undefined, settings);
-      evicts ||= policy.reloadStrategy === "evict";
+      strategies.add(policy.reloadStrategy);
       const unpinned = whyPinIsIgnored(workload, policy, settings);
       if (unpinned) report(subject, [`reroll.dev/pin is ignored: ${unpinned}`]);
       report(subject, mistakes);
@@ -148,5 +148,11 @@ export async function checkObjects(
     if (!namespace || !await whyExcluded(session, installation, namespace)) inScope.push(found);
   }
   inScope.sort((a, b) => a.object && b.object ? byName(a.object, b.object) : Number(!a.object) - Number(!b.object));
-  return { findings: inScope, workloads, evicts, hasNamespacePolicies };
+  return {
+    findings: inScope,
+    workloads,
+    evicts: strategies.has("evict"),
+    reloadsInPlace: strategies.has("in-place"),
+    hasNamespacePolicies,
+  };
 }

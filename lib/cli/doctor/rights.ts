@@ -52,7 +52,11 @@ function* toFindPods(kinds: readonly Kind[], evicts: boolean): Generator<Right> 
   if (kinds.includes(KINDS.DeploymentConfig)) yield right("get", REPLICATION_CONTROLLERS, evicts, consequence);
 }
 
-function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts: boolean): Generator<Right> {
+function* inWatchedNamespaces(
+  settings: Settings,
+  kinds: readonly Kind[],
+  { evicts, reloadsInPlace }: Needs,
+): Generator<Right> {
   for (const kind of watchedDataKinds(settings)) {
     yield right("list watch", SOURCE_RESOURCES[kind], true, `changes to ${kind}s roll late or never`);
     yield right(
@@ -93,6 +97,11 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
     );
   }
   yield right("create patch", EVENTS, false, "Events are lost");
+  if (reloadsInPlace) {
+    const restarted = "workloads under reload-strategy: in-place are restarted";
+    yield right("patch", PODS, true, restarted);
+    yield right("create", PODS, true, restarted, { subresource: "proxy" });
+  }
   if (settings.enablePins) {
     yield right("create delete", CONFIG_MAPS, true, "pinned workloads are not rolled");
     for (const resource of [REPLICA_SETS, CONTROLLER_REVISIONS]) {
@@ -107,6 +116,7 @@ function* inWatchedNamespaces(settings: Settings, kinds: readonly Kind[], evicts
 export interface Needs {
   /** `reload-strategy: evict` */
   readonly evicts: boolean;
+  readonly reloadsInPlace: boolean;
   readonly hasNamespacePolicies: boolean;
 }
 
@@ -115,12 +125,13 @@ export function* rightsFor(
   settings: Settings,
   controllerNamespace: string,
   kinds: readonly Kind[],
-  { evicts, hasNamespacePolicies }: Needs,
+  needs: Needs,
 ): Generator<Right> {
+  const { hasNamespacePolicies } = needs;
   const { namespaces, namespaceSelector, liveConfig } = settings;
   const unread = "policies on a namespace, such as reroll.dev/hold, are ignored";
   for (const namespace of namespaces.length > 0 ? namespaces : [undefined]) {
-    for (const needed of inWatchedNamespaces(settings, kinds, evicts)) yield { ...needed, namespace };
+    for (const needed of inWatchedNamespaces(settings, kinds, needs)) yield { ...needed, namespace };
     if (namespace) yield right("get", NAMESPACES, hasNamespacePolicies, unread, { namespace, name: namespace });
     else if (namespaceSelector) yield right("list watch", NAMESPACES, true, "--namespace-selector matches nothing");
     else yield right("list watch", NAMESPACES, hasNamespacePolicies, unread);

@@ -2,6 +2,7 @@
 
 import type { ApiRequest } from "../../api/types.ts";
 import type { Marking } from "../../patch/markers.ts";
+import { guardsHold } from "../../patch/writes.ts";
 import type { Roll } from "../../record/roll.ts";
 import type { Change } from "../../record/sources.ts";
 import type { Template } from "../../workload/template.ts";
@@ -37,4 +38,9 @@ export function send(
   marker: string,
 ): Promise<StepResult> {
   return step.attempt(target, request, { marker, at: now, confirm: () => confirm(roll) });
+}
+
+/** For a delivery that reads before it writes: whether the roll would still have been decided for the workload. */
+export function isSameForRoll(before: Workload, now: Workload): boolean {
+  return guardsHold(before, now) && JSON.stringify(before.overrides) === JSON.stringify(now.overrides);
 }

@@ -4,7 +4,7 @@ import { wantsPins } from "../../match/policy.ts";
 import { ensureCopy } from "../../patch/copies.ts";
 import { evict } from "../../patch/evict.ts";
 import { mark, pinOperations } from "../../patch/markers.ts";
-import { guardsHold, pinsRequest, rollRequest } from "../../patch/writes.ts";
+import { pinsRequest, rollRequest } from "../../patch/writes.ts";
 import { canHavePin } from "../../record/pinned_entry.ts";
 import { afterPinning, afterRollback, droppedPins, lastGoodPins } from "../../record/pins.ts";
 import { recordTextAfter } from "../../record/roll.ts";
@@ -12,9 +12,9 @@ import { isDataOfPin } from "../../record/sources.ts";
 import { recordText } from "../../record/state.ts";
 import { readSource } from "../../source/source.ts";
 import { absentCopyName, formatPins, parsePins, PINS_ANNOTATION, pinsMarker } from "../../workload/pins.ts";
-import { referenceOf, type Workload } from "../../workload/workload.ts";
+import { referenceOf } from "../../workload/workload.ts";
 import { AGAIN_SOON, DONE, Step, type StepResult } from "../steps/step.ts";
-import { type Deliver, send } from "./delivery.ts";
+import { type Deliver, isSameForRoll, send } from "./delivery.ts";
 
 /** Makes sure that the copy exists. Resolves to false if the ConfigMap has other data by now. */
 export async function createCopy({ api, tracker, state }: Step, name: string, copy: string): Promise<boolean> {
@@ -55,10 +55,6 @@ export const byPins: Deliver = async (delivery) => {
   const request = rollRequest(workload, marking, recordTextAfter(state, roll, tracker), tracker.settings, now);
   return await send(delivery, workload, request, roll, marking.hash);
 };
-
-function isSameForRoll(before: Workload, now: Workload): boolean {
-  return guardsHold(before, now) && JSON.stringify(before.overrides) === JSON.stringify(now.overrides);
-}
 
 /** The `restore-pins` action. */
 export async function restorePins(step: Step): Promise<StepResult> {

@@ -10,6 +10,7 @@ import { referenceOf } from "../../workload/workload.ts";
 import { byNewRun } from "../delivery/cronjob.ts";
 import type { Deliver } from "../delivery/delivery.ts";
 import { byEviction } from "../delivery/evict.ts";
+import { byReload } from "../delivery/in_place.ts";
 import { byReplacement } from "../delivery/job.ts";
 import { byPins } from "../delivery/pins.ts";
 import { byRestart, byTemplate } from "../delivery/template.ts";
@@ -26,6 +27,7 @@ const DELIVERIES: Readonly<Record<DeliveryName, Deliver>> = {
   "pins": byPins,
   "argo-restart": byRestart,
   "evict": byEviction,
+  "in-place": byReload,
   "cronjob": byNewRun,
   "job": byReplacement,
   "dry-run": dryRun,
@@ -66,6 +68,7 @@ export async function roll(step: Step): Promise<StepResult> {
         report({
           type: tracker.settings.dryRun ? "wouldRoll" : "rolled",
           ...reportFields(uid),
+          ...roll.reload && { inPlace: true },
           sinceChangeMs: clock.now() - staleSince,
         });
       },

@@ -27,6 +27,14 @@
   verbs: [get, list, watch, patch, create, delete]
 {{- end }}
 {{- $evicts := or .Values.evict (eq (toString (get .Values.flags "reload-strategy")) "evict") }}
+{{- if .Values.inPlace }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods/proxy]
+  verbs: [create]
+{{- end }}
 {{- if .Values.pin }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -1,10 +1,11 @@
 /** The cluster without reroll: the store, and the controllers that turn its workloads into pods. */
 
+import { ApiError } from "../../../lib/api/errors.ts";
 import { VirtualClock } from "../../support/virtual_clock.ts";
 import type { Setup } from "../history.ts";
 import { DeploymentController } from "./deployment.ts";
 import { Kubelet, type Pod } from "./kubelet.ts";
-import { type Ref, WEB } from "./objects.ts";
+import { BAD, mountedBy, type Ref, WEB } from "./objects.ts";
 import { StatefulSetController } from "./stateful_set.ts";
 import { copiesIn, Store, type Write } from "./store.ts";
 import type { WorkloadController } from "./workload_controller.ts";
@@ -29,6 +30,16 @@ export class Cluster {
 
   podsOf(workload: Ref): readonly Pod[] {
     return this.#controllers.get(workload)?.pods ?? [];
+  }
+
+  /** The app of a pod reads its files again, unless one has the bad value. Returns its HTTP status. */
+  callPod(name: string): number {
+    const pod = this.podsOf(WEB).find(({ ref }) => ref.name === name);
+    if (!pod?.startedAt) throw new ApiError("server", "no route to the pod");
+    const sources = mountedBy(JSON.parse(pod.template), WEB.namespace).filter((source) => this.store.get(source));
+    if (sources.some((source) => this.store.get(source).data.x === BAD)) return 500;
+    for (const source of sources) pod.got.set(source, this.store.get(source));
+    return 200;
   }
 
   deletePod(workload: Ref, pod: Pod): void {

@@ -61,10 +61,12 @@ export class Kubelet {
       this.#waiting.delete(pod);
       pod.startedAt = store.version;
       mounted.forEach((source, index) => copyOf(template, source) && pod.got.set(source, sources[index]));
-      store.write(pod.ref, { ...store.get(pod.ref), status: { phase: "Running" } }, "kubernetes");
+      const status = { phase: "Running", containerStatuses: [{ name: "app", state: { running: {} } }] };
+      store.write(pod.ref, { ...store.get(pod.ref), status }, "kubernetes");
       if (template.spec.containers[0].image.startsWith(BAD) || sources.some(({ data }) => data.x === BAD)) return;
       this.clock.after(this.startupMs, () => {
         pod.ready = true;
+        store.edit(pod.ref, "kubernetes", ({ status }) => status.conditions = [{ type: "Ready", status: "True" }]);
         onReady();
       });
     };

@@ -23,8 +23,13 @@ export function answer(store: Store, request: ApiRequest): Json {
   if (method === "DELETE") return store.write(target, undefined, "reroll") ?? {};
   // reroll builds a Job by editing the CronJob that it has read.
   if (method === "GET") return plural === "cronjobs" ? clone(object) : object;
-  const patched = applyPatch(clone(object), body);
-  return query?.dryRun ? patched : store.write(workloadOf(request)!, patched, "reroll");
+  const patched = plural === "pods"
+    ? {
+      ...object,
+      metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...body.metadata.annotations } },
+    }
+    : applyPatch(clone(object), body);
+  return query?.dryRun ? patched : store.write(workloadOf(request) ?? target, patched, "reroll");
 }
 
 /** The workload that a request patches, or that it starts a Job for. */

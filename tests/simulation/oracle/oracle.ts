@@ -7,6 +7,7 @@ import { workloadOf } from "../cluster/server.ts";
 import type { Setup } from "../history.ts";
 import type { Observer, Receiver } from "../reroll/network.ts";
 import { GATE_INVARIANTS, type Halt, haltsOf, isComplete, stillHalts } from "./gates.ts";
+import { Calls, reloadsInPlace } from "./in_place.ts";
 import { changesTemplate, Journal, type OldPod, type Roll } from "./journal.ts";
 import { EXTRA_ROLL_LIMITS, findLimit, type LimitName, OLD_POD_LIMITS } from "./limits.ts";
 import {
@@ -23,8 +24,8 @@ import { earlierThan } from "./stages.ts";
 export class Violation extends Error {}
 
 const RESOURCES = ["configmaps", "secrets", "namespaces", "deployments", "statefulsets", "cronjobs"];
-/** reroll reads a CronJob between its decision and the write, which takes up to this long. */
-const CRON_JOB_READ_MS = 50;
+/** Between its decision and the write, reroll may read a CronJob, pods or ConfigMaps. That takes up to this long. */
+const READS_MS = 50;
 
 const isRoll = ({ method, body }: ApiRequest): boolean =>
   method === "POST" || (body as Json[]).some(({ path }) => path.startsWith("/spec"));
@@ -32,6 +33,7 @@ const isRoll = ({ method, body }: ApiRequest): boolean =>
 export class Oracle implements Observer {
   violation: Violation | undefined;
   readonly journal: Journal;
+  readonly calls: Calls;
   /** The limit for each thing that was forgiven. An old pod counts once, however often it is looked at. */
   readonly forgiven = new Map<object, LimitName>();
   /** For each workload, the version up to which its pods provably have every change, so that none may cause a roll. */
@@ -40,6 +42,7 @@ export class Oracle implements Observer {
 
   constructor(readonly cluster: Cluster, setup: Setup) {
     this.journal = new Journal(cluster, setup);
+    this.calls = new Calls(this.journal);
   }
 
   #fail(workload: Ref, what: string): void {
@@ -56,7 +59,10 @@ export class Oracle implements Observer {
   #rollNow(workload: Ref, sender: Receiver): Roll {
     const positions = (agoMs: number) =>
       Object.fromEntries(RESOURCES.map((plural) => [plural, sender.position(plural, workload.namespace, agoMs)]));
-    const knew = positions(workload.plural === "cronjobs" ? CRON_JOB_READ_MS : 0);
+    const { setup } = this.journal;
+    const knew = positions(
+      workload.plural === "cronjobs" || isPinned(setup, workload) || reloadsInPlace(setup, workload) ? READS_MS : 0,
+    );
     return { workload, sender, at: this.cluster.clock.now(), received: positions(0), knew, version: Infinity };
   }
 
@@ -70,6 +76,7 @@ export class Oracle implements Observer {
         }
       };
     }
+    if (request.resource.plural === "pods") return this.#sendingToPod(sender, request);
     const workload = workloadOf(request)!;
     if (!isRoll(request) || !journal.store.get(workload)) return;
     const roll = this.#rollNow(workload, sender);
@@ -86,6 +93,20 @@ export class Oracle implements Observer {
     };
   }
 
+  #sendingToPod(sender: Receiver, { name = "", proxyPath }: ApiRequest): (() => void) | undefined {
+    if (!proxyPath || !this.journal.store.get(WEB)) return undefined;
+    const [roll, pod] = [this.#rollNow(WEB, sender), name.split(":")[0]!];
+    const restedAt = this.journal.restBefore(this.journal.store.version);
+    const wasHeld = GATE_INVARIANTS["on hold"]!(this.journal, {
+      ...roll,
+      knew: { ...roll.knew, deployments: restedAt, namespaces: restedAt },
+    });
+    return () => {
+      if (wasHeld) this.#fail(WEB, "was reloaded on hold");
+      if (this.calls.note(pod)) this.#fail(WEB, `has had ${pod} called too often`);
+    };
+  }
+
   #gatePassedBy(roll: Roll, pins: string | undefined): string | undefined {
     const { journal } = this;
     const { workload } = roll;
@@ -94,8 +115,8 @@ export class Oracle implements Observer {
     }
     if (pins && retriesRolledBackPins(journal, pins)) return "for data that had been rolled back";
     if (pins && hadPins(journal, pins)) return undefined;
-    // The other invariants go by edits, and a pinned workload needs no roll for an edit that was taken back.
-    const names = isPinned(journal.setup, workload)
+    // The other invariants count the edits since the last rollout, which a pinned or reloaded workload may not need.
+    const names = isPinned(journal.setup, workload) || reloadsInPlace(journal.setup, workload)
       ? ["in notify mode", "on hold", "outside its window"]
       : Object.keys(GATE_INVARIANTS);
     return names.find((name) => GATE_INVARIANTS[name]!(journal, roll));
@@ -166,7 +187,7 @@ export class Oracle implements Observer {
               ?.at ?? Infinity) - roll.at > 40_000
     );
     return policies["reroll.dev/hold"] === "true" || policies["reroll.dev/mode"] === "notify" || mayBeHalted ||
-      waitsForStage ||
+      waitsForStage || (workload === WEB && this.calls.isRefused) ||
       object.spec.suspend || object.spec.updateStrategy?.rollingUpdate.partition > 0 ||
       journal.sourcesOf(workload).some((source) => !store.get(source)) ||
       this.cluster.podsOf(workload).some(({ ready }) => !ready);

@@ -124,7 +124,9 @@ export class Replica implements Api, Watcher, Receiver {
       if (!network.allows(method, plural)) return new ApiError("forbidden", `cannot ${method} ${plural}`);
       try {
         version = store.version;
-        const reply = answer(store, request);
+        const reply = request.proxyPath
+          ? { status: network.cluster.callPod(request.name!.split(":")[0]!) }
+          : answer(store, request);
         applied?.();
         return reply;
       } catch (error) {

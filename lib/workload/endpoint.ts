@@ -1,0 +1,54 @@
+/** Reads `reroll.dev/reload-endpoint`. These checks keep a tenant from sending reroll's requests anywhere else. */
+import { dig, listAt, numberAt, textAt } from "../base/json.ts";
+import { quote } from "../base/text.ts";
+
+export const ENDPOINT_ANNOTATION = "reroll.dev/reload-endpoint";
+
+export interface ReloadEndpoint {
+  /** The number or the name of a container's port. */
+  readonly port: string;
+  readonly path: string;
+}
+
+type Refusal = { readonly problem: string };
+
+export function parseEndpoint(text: string, allowedPaths: readonly string[]): ReloadEndpoint | Refusal {
+  const [, port, path = ""] = /^([-a-z0-9]{1,15})(\/.*)$/.exec(text) ?? [];
+  const refused = (problem: string) => ({ problem: `${ENDPOINT_ANNOTATION} is ${quote(text)}, ${problem}` });
+  if (!port) return refused("which is not PORT/PATH, as in 9090/-/reload");
+  return allowedPaths.includes(path)
+    ? { port, path }
+    : refused(`but reroll's --reload-paths allows only ${allowedPaths.join(", ") || "nothing"}`);
+}
+
+/** The container of a pod that declares the port, and the port's number. */
+export function findPort(
+  podSpec: unknown,
+  port: string,
+): { readonly container: string; readonly number: number } | Refusal {
+  if (dig(podSpec, "hostNetwork") === true) {
+    return { problem: "the pods have hostNetwork, so a call could reach any port of their node" };
+  }
+  for (const container of [...listAt(podSpec, "containers"), ...listAt(podSpec, "initContainers")]) {
+    for (const declared of listAt(container, "ports")) {
+      const number = numberAt(declared, "containerPort");
+      const isMeant = String(number) === port || textAt(declared, "name") === port;
+      if (number && isMeant && (textAt(declared, "protocol") ?? "TCP") === "TCP") {
+        return { container: textAt(container, "name") ?? "", number };
+      }
+    }
+  }
+  return { problem: `no container declares the TCP port ${port} of ${ENDPOINT_ANNOTATION}` };
+}
+
+/** Why reroll will not call this endpoint on these pods. Undefined if it will, or if there is no endpoint. */
+export function whyEndpointIsRefused(
+  text: string | undefined,
+  allowedPaths: readonly string[],
+  podSpecs: readonly unknown[],
+): string | undefined {
+  if (!text) return undefined;
+  const endpoint = parseEndpoint(text, allowedPaths);
+  const results = "problem" in endpoint ? [endpoint] : podSpecs.map((spec) => findPort(spec, endpoint.port));
+  return results.find((result) => "problem" in result)?.problem;
+}

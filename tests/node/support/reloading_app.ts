@@ -1,0 +1,49 @@
+/** Pods that mount a source, and read it again when their endpoint is called. */
+
+export const IN_PLACE = { ...AUTO, "reroll.dev/reload-strategy": "in-place" };
+export const RELOAD_PATH = "/cgi-bin/reload";
+export const WITH_ENDPOINT = { ...IN_PLACE, "reroll.dev/reload-endpoint": `http${RELOAD_PATH}` };
+
+/** The endpoint answers 302 to this value, and points at itself. */
+export const REDIRECT = "redirect";
+
+const SERVER = `trap 'exit 0' TERM
+mkdir /tmp/cgi-bin; cat >/tmp${RELOAD_PATH} <<'END'
+#!/bin/sh
+echo "$REQUEST_METHOD$QUERY_STRING$HTTP_AUTHORIZATION" >>/tmp/calls
+if [ "$(cat /source/key)" = ${REDIRECT} ]; then printf 'Status: 302 Found\\r\\nLocation: ${RELOAD_PATH}\\r\\n\\r\\nprivate reply'; exit; fi
+cat /source/key >/tmp/value; printf 'Content-Type: text/plain\\r\\n\\r\\nok'
+END
+chmod +x /tmp${RELOAD_PATH}; cat /source/key >/tmp/value; ln -s /source/key /tmp/file; touch /tmp/calls /tmp/ready
+httpd -f -p 8080 -h /tmp & wait`;
+
+export async function createReloadingApp(ns: Scenario, name: string, options: AppOptions = {}) {
+  const source = await ns.source(options.mounts?.kind ?? "ConfigMap", name, { key: "old" });
+  const app = await createApp(ns, name, {
+    annotations: WITH_ENDPOINT,
+    ...options,
+    mounts: source,
+    container: { command: ["sh", "-c", SERVER], ports: [{ name: "http", containerPort: 8080 }], ...options.container },
+  });
+  await app.servesEach(Array(options.replicas ?? 1).fill("old"));
+  await app.adopted();
+  return { source, app, pods: await uidsOf(app) };
+}
+
+export async function uidsOf(app: App): Promise<string[]> {
+  return (await app.pods()).map(({ metadata }) => metadata.uid);
+}
+
+/** What each pod answers for "file", which is the mounted file as it is now, or for "calls". */
+export async function fromEachPod(app: App, path: "file" | "calls"): Promise<string[]> {
+  return Promise.all(
+    (await app.pods()).map(async ({ status }) => (await fetch(`http://${status.podIP}:8080/${path}`)).text()),
+  );
+}
+
+/** How often each pod has been called, in ascending order. It fails for a call with a query or a credential. */
+export async function callsTo(app: App): Promise<number[]> {
+  const logs = await fromEachPod(app, "calls");
+  for (const log of logs) if (!/^(POST\n)*$/.test(log)) throw new Error(`An unexpected request: ${log}`);
+  return logs.map((log) => log.split("\n").length - 1).sort();
+}
