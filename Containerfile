@@ -10,6 +10,8 @@ COPY lib lib
 COPY tools tools
 
 FROM source AS build-executable
+# A scanner cannot see into the executable, so the SBOM also covers this stage, which has the npm packages.
+ARG BUILDKIT_SBOM_SCAN_STAGE=true
 ARG TARGETARCH
 RUN deno install --frozen --entrypoint main.ts && deno task compile --target="linux/$TARGETARCH" reroll
 

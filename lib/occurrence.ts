@@ -20,6 +20,15 @@ export type Occurrence =
     /** The pods get the change without a restart. */
     readonly inPlace?: boolean;
   }
+  /** A change has gone wrong for the workload, or has stopped being wrong. It only becomes an alert. */
+  | {
+    readonly type: "trouble";
+    readonly what: "failure" | "halt" | "rollback" | "recovery";
+    readonly object: ObjectReference;
+    readonly causes: readonly Cause[];
+    /** What went wrong, with the pod's reason if that is known. */
+    readonly reason: string;
+  }
   /** reroll has called the reload endpoint of one pod. */
   | { readonly type: "podCalled"; readonly result: "accepted" | "refused" | "unreachable" }
   | {
@@ -52,7 +61,7 @@ export type Occurrence =
   /**
    * Becomes a log line and an Event with this reason: of type Warning, or Normal for a note. The reporter does not
    * filter repeats, so the caller reports a lasting condition only once. Each reason has its log message in
-   * `report/reporter.ts`.
+   * `report/reasons.ts`.
    */
   | {
     readonly type: "warning" | "note";
@@ -101,6 +110,12 @@ export type Occurrence =
 
 export type Report = (occurrence: Occurrence) => void;
 
+/** A workload that is not current, with the state and the reason that `reroll status` gives it. */
+export interface WorkloadSample extends Pick<ObjectReference, "namespace" | "kind" | "name"> {
+  readonly state: "failed" | "stale" | "rolling";
+  readonly reason: string;
+}
+
 /** The controller's current state, read each time that the metrics are scraped. */
 export interface Gauges {
   readonly leading: boolean;
@@ -110,6 +125,7 @@ export interface Gauges {
   readonly recordsInMemory: number;
   readonly rolloutsInProgress: number;
   readonly rolloutsFailed: number;
+  readonly notCurrent: readonly WorkloadSample[];
   readonly staleByReason: ReadonlyMap<string, number>;
   /** How long the workload that has been stale the longest has waited, or 0 if none is stale. */
   readonly oldestStaleMs: number;

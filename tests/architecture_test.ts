@@ -118,7 +118,7 @@ Deno.test("main.ts leads to every file of lib, so that none escapes the rules", 
 });
 
 Deno.test("a layer imports only what its row allows", () => {
-  const fromLib = IMPORTS.filter(({ from, to }) => layerOf(from) && !/^(npm|node):/.test(to));
+  const fromLib = IMPORTS.filter(({ from, to }) => layerOf(from) && !/^(npm:|node:|deno\.json$)/.test(to));
   const forbidden = fromLib.filter(({ from, to }) => !mayImport(layerOf(from), layerOf(to)));
   assertNone(forbidden.map(({ from, to }) => `${from} -> ${to}`));
 });

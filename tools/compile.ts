@@ -13,7 +13,7 @@ const EXECUTABLES = new Map([
   ["kubectl-reroll", { entryPoint: "cli.ts", flags: WORKSTATION_FLAGS }],
 ]);
 
-const TARGETS = new Map([
+export const TARGETS = new Map([
   ["linux/amd64", "x86_64-unknown-linux-gnu"],
   ["linux/arm64", "aarch64-unknown-linux-gnu"],
   ["darwin/amd64", "x86_64-apple-darwin"],
@@ -26,7 +26,7 @@ function choose<T>(what: string, choices: ReadonlyMap<string, T>, name: string):
   return choice;
 }
 
-async function compile(name: string, target: string, folder: string): Promise<string> {
+export async function compile(name: string, target: string, folder: string): Promise<string> {
   const { entryPoint, flags } = choose("executable", EXECUTABLES, name);
   const output = join(folder, name);
   const bundle = await build(`${output}.js`, entryPoint);
@@ -41,14 +41,16 @@ async function compile(name: string, target: string, folder: string): Promise<st
   return output;
 }
 
-try {
-  const options = { target: { type: "string" }, out: { type: "string", default: projectPath("dist") } } as const;
-  const { values, positionals } = parseArgs({ args: Deno.args, options, allowPositionals: true });
-  const target = values.target === undefined ? Deno.build.target : choose("target", TARGETS, values.target);
-  for (const name of positionals.length > 0 ? positionals : EXECUTABLES.keys()) {
-    console.log(`Wrote ${await compile(name, target, resolve(Deno.env.get("INIT_CWD") ?? ".", values.out))}`);
+if (import.meta.main) {
+  try {
+    const options = { target: { type: "string" }, out: { type: "string", default: projectPath("dist") } } as const;
+    const { values, positionals } = parseArgs({ args: Deno.args, options, allowPositionals: true });
+    const target = values.target === undefined ? Deno.build.target : choose("target", TARGETS, values.target);
+    for (const name of positionals.length > 0 ? positionals : EXECUTABLES.keys()) {
+      console.log(`Wrote ${await compile(name, target, resolve(Deno.env.get("INIT_CWD") ?? ".", values.out))}`);
+    }
+  } catch (error) {
+    console.error(error instanceof Error ? error.message : error);
+    Deno.exit(1);
   }
-} catch (error) {
-  console.error(error instanceof Error ? error.message : error);
-  Deno.exit(1);
 }

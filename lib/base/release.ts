@@ -1,2 +1,3 @@
-/** The release of reroll. A test keeps it equal to `version` in deno.json. */
-export const VERSION = "0.1.0";
+import config from "../../deno.json" with { type: "json" };
+
+export const VERSION = config.version;

@@ -181,6 +181,13 @@ export class Cluster {
     );
   }
 
+  /** Like `workloadsSynced`, but a list that has only failed so far does not count. */
+  workloadsListed(namespace?: string): boolean {
+    return (namespace === undefined ? this.#workloads : this.#workloadsIn(namespace)).every(({ feed }) =>
+      feed.syncedOrRefused
+    );
+  }
+
   /** Whether the workloads, the sources and the policy of every namespace in scope have been read. */
   allSynced(): boolean {
     const { namespaces } = this.#context.settings;

@@ -11,6 +11,7 @@ import type { WatchEvent } from "../watch/events.ts";
 import { type CacheContext, Feed } from "./feed.ts";
 import { untilAuthorizing } from "./refusals.ts";
 import { Limiter } from "../base/limiter.ts";
+import { isIgnoredNamespace } from "../options/namespace_patterns.ts";
 
 /** What reroll keeps of a Namespace object. */
 export interface Namespace {
@@ -81,7 +82,7 @@ export class WatchedNamespaces implements Namespaces {
 
   includes(name: string): boolean {
     const { namespaceSelector, namespacesToIgnore } = this.#context.settings;
-    return !namespacesToIgnore.includes(name) && (!namespaceSelector || this.#byName.has(name));
+    return !isIgnoredNamespace(namespacesToIgnore, name) && (!namespaceSelector || this.#byName.has(name));
   }
 
   isPolicyKnown(): boolean {

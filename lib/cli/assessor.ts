@@ -11,7 +11,14 @@ import { ADVICE_ON_FAILURE, describeFailure, rolloutOf, WHY_PODS_STAY } from "..
 import { Slots } from "../decide/slots.ts";
 import { Stages } from "../decide/stages.ts";
 import { changedKeys } from "../hash/keys.ts";
-import { kindsWithPatterns, type MatchResult, matchSource, namedSources } from "../match/follow.ts";
+import {
+  describeIgnoredOwner,
+  kindsWithPatterns,
+  type MatchResult,
+  matchSource,
+  namedSources,
+} from "../match/follow.ts";
+import { policyMistakes } from "../match/policy.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { PendingChange, SourceEntry } from "../record/entry.ts";
 import { updateHalts } from "../record/halt.ts";
@@ -141,6 +148,7 @@ export class Assessor {
       mistakes: [
         ...workload.mistakes,
         ...workloadRefMistakes(workload),
+        ...policyMistakes(workload, this.#tracker.policyOf(workload)),
         ...state ? whyPinsDoNothing(state, this.#tracker) : [],
         ...inherited.map((problem) => `on the namespace, ${problem}`),
         ...this.#snapshot.hasUnseenPolicy(namespace) ? [UNSEEN_POLICY] : [],
@@ -197,7 +205,11 @@ export class Assessor {
   }
 
   /** The status of a workload that has no follow rules of its own. */
-  #statusWithoutRules({ kind, isSpare, uid }: Workload, events: readonly ControllerEvent[]): WorkloadStatus {
+  #statusWithoutRules(
+    { kind, isSpare, uid, ignoredOwner }: Workload,
+    events: readonly ControllerEvent[],
+  ): WorkloadStatus {
+    if (ignoredOwner) return workloadStatus("unfollowed", "out-of-scope", describeIgnoredOwner(ignoredOwner));
     if (isSpare) {
       const stray = events.findLast(({ reason }) => reason === "StraySpare");
       return workloadStatus(

@@ -7,7 +7,7 @@ import { DEFAULT_SETTINGS } from "../options/table.ts";
 import { absentCopyName, parsePins, pinsIn } from "../workload/pins.ts";
 import type { Invocation } from "./arguments.ts";
 import { CommandError, type CommandResult, EXIT, type OutputLine } from "./output.ts";
-import { Session } from "./session.ts";
+import type { Session } from "./session.ts";
 import { parseTargets } from "./target.ts";
 
 /** The `diff` command: what the pods of a pinned workload would get from its next roll. */

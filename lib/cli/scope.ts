@@ -5,6 +5,7 @@
 
 import { matchesSelector, parseSelector } from "../api/selector.ts";
 import { watchedDataKinds } from "../cache/scope.ts";
+import { isIgnoredNamespace } from "../options/namespace_patterns.ts";
 import type { Settings } from "../options/settings.ts";
 import type { SourceKind } from "../source/source.ts";
 import { type Kind, KINDS } from "../workload/kinds.ts";
@@ -21,7 +22,9 @@ export function whyNamespaceIsExcluded(
   if (namespaces.length > 0 && !namespaces.includes(name)) {
     return `the namespace ${name} is not among the controller's --namespaces=${namespaces}`;
   }
-  if (namespacesToIgnore.includes(name)) return `the namespace ${name} is in the controller's --namespaces-to-ignore`;
+  if (isIgnoredNamespace(namespacesToIgnore, name)) {
+    return `the namespace ${name} is in the controller's --namespaces-to-ignore`;
+  }
   if (namespaceSelector && labels && !matchesSelector(parseSelector(namespaceSelector), labels)) {
     return `the namespace ${name} does not match the controller's --namespace-selector=${namespaceSelector}`;
   }

@@ -122,6 +122,16 @@ export class Snapshot implements Disposable {
       options,
     );
     await snapshot.#waitUntilSynced(signal);
+    // Only a controller with `--enable-pins` writes pins, so they show that setting where it could not be read.
+    const isAssumed = installation.namespace === undefined && !installation.settings.enablePins;
+    if (isAssumed && snapshot.tracker.all().some(({ workload }) => workload.template.pins)) {
+      snapshot[Symbol.dispose]();
+      return Snapshot.take(
+        session,
+        { ...installation, settings: { ...installation.settings, enablePins: true } },
+        options,
+      );
+    }
     if (!namespaces) return snapshot;
 
     const sourceNamespaces = snapshot.tracker.all().flatMap(({ workload }) => namedSources(workload)).map((ref) =>

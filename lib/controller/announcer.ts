@@ -13,10 +13,13 @@ import { APPROVE_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
 import { isApproved } from "../record/approval.ts";
 import { describeCauses } from "../source/wording.ts";
+import { recoveryOf, troublesOf } from "./troubles.ts";
 
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
 const WAIT_KEY_PREFIX = "wait:";
+/** The key of a workload that has had a trouble, and has not been current since. */
+const UNRECOVERED = "unrecovered";
 
 /**
  * A wait is reported again when its key changes. The key of a hold or a stage is its detail, which tells the user what
@@ -64,6 +67,14 @@ export class Announcer {
         message: `${APPROVE_ANNOTATION} lets this change through: ${causes}`,
       });
     }
+    const troubles = [...troublesOf(state, conditions, this.#tracker)];
+    for (const [key, trouble] of troubles) if (begins(key)) this.#report({ type: "trouble", object, ...trouble });
+    if (troubles.length > 0 || announced.includes(UNRECOVERED)) {
+      const recovery = troubles.length === 0 && recoveryOf(state, conditions);
+      if (recovery) this.#report({ type: "trouble", object, ...recovery });
+      else current.push(UNRECOVERED);
+    }
+
     const { wait } = conditions;
     if (!wait || UNREPORTED_WAITS.includes(wait.reason)) {
       // A waiting roll may be queued and then have to wait again, as when another workload takes the free slot first.

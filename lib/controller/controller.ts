@@ -17,7 +17,7 @@ import type { Settings } from "../options/settings.ts";
 import { resumeRequest } from "../patch/writes.ts";
 import { updateHalts } from "../record/halt.ts";
 import { changesOf, presumeDelivered } from "../record/sources.ts";
-import { type ExternalChange, markNotified, pendingChanges, whyInMemory, type WorkloadState } from "../record/state.ts";
+import { type ExternalChange, markNotified, type WorkloadState } from "../record/state.ts";
 import { Backlog } from "../tracker/backlog.ts";
 import { type OnError, warnOnWorkload } from "../tracker/faults.ts";
 import { PodChecker } from "../tracker/pods.ts";
@@ -43,6 +43,7 @@ import { isStaged } from "../match/policy.ts";
 import { noteFailure } from "../record/sent.ts";
 import { reloadNext } from "./delivery/in_place.ts";
 import { evictStuckPod, restorePins } from "./delivery/pins.ts";
+import { workloadGauges } from "./gauges.ts";
 import { checkCopies } from "./steps/check_copies.ts";
 
 /** The actions that send requests to the API server, each with its lane of the queue and the function to run. */
@@ -181,27 +182,13 @@ export class Controller implements Role {
   }
 
   gauges(): Gauges {
-    const tracker = this.#tracker;
-    const now = tracker.now();
-    const staleByReason = new Map<string, number>();
-    let [followers, recordsInMemory, oldestAt] = [0, 0, now];
-    for (const [state, { staleReason: reason, saveRefusal }] of this.#workStates) {
-      if (state.sources.size > 0) followers++;
-      if (saveRefusal || whyInMemory(state, tracker.policyOf(state.workload))) recordsInMemory++;
-      if (!reason) continue;
-      staleByReason.set(reason, (staleByReason.get(reason) ?? 0) + 1);
-      for (const [, { since }] of pendingChanges(state)) oldestAt = Math.min(oldestAt, since);
-    }
     return {
-      leading: tracker.leading,
+      ...workloadGauges(this.#workStates, this.#tracker),
+      leading: this.#tracker.leading,
       queueDepth: this.#queue.depth,
-      sources: tracker.cluster.sourceCount,
-      followers,
-      recordsInMemory,
+      sources: this.#tracker.cluster.sourceCount,
       rolloutsInProgress: this.#slots.inProgress,
       rolloutsFailed: this.#slots.failures,
-      staleByReason,
-      oldestStaleMs: now - oldestAt,
     };
   }
 
@@ -265,7 +252,10 @@ export class Controller implements Role {
     const policy = tracker.policyOf(workload);
     // Nor is any earlier stage known to have a change before all of its workloads are tracked.
     const stagesKnown = !isStaged(policy) ||
-      (tracker.isCaughtUp && (policy.namespaceStage === undefined || cluster.allSynced()));
+      (tracker.isCaughtUp &&
+        (policy.namespaceStage === undefined
+          ? cluster.workloadsListed(workload.namespace)
+          : cluster.workloadsListed() && cluster.allSynced()));
     if (
       !rolloutsCounted || !stagesKnown || !cluster.namespaces.isPolicyKnown(workload.namespace) ||
       !cluster.workloadsSynced(workload.namespace)
@@ -309,6 +299,7 @@ export class Controller implements Role {
     if (!plan) return;
     const { action, wait } = plan;
     work.staleReason = staleReason(state, plan, rollout);
+    work.rollout = rollout.state;
     const dependsOnOthers = this.#tracker.settings.haltOnFailure || isStaged(this.#tracker.policyOf(state.workload));
     if (wait?.reason === "max-rollouts" || (wait && dependsOnOthers)) this.#blocked.add(state);
     else this.#blocked.delete(state);

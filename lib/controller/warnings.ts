@@ -4,6 +4,7 @@ import type { ObjectReference } from "../api/types.ts";
 import { quote, someOf } from "../base/text.ts";
 import type { Wait } from "../decide/plan.ts";
 import { ADVICE_ON_FAILURE, describeFailure, type RolloutStatus, WHY_PODS_STAY } from "../decide/rollout.ts";
+import { policyMistakes } from "../match/policy.ts";
 import type { Report } from "../occurrence.ts";
 import { FORMAT_VERSION, MAX_STORED_SOURCES } from "../record/format.ts";
 import { rolledBackChanges, whyPinsDoNothing } from "../record/pins.ts";
@@ -33,7 +34,8 @@ export function* warningsOf(
   { wait, rollout, saveRefusal }: Conditions,
   view: ClusterView,
 ): Generator<Warning> {
-  for (const mistake of state.workload.mistakes) yield ["InvalidAnnotation", mistake];
+  const mistakes = [...state.workload.mistakes, ...policyMistakes(state.workload, view.policyOf(state.workload))];
+  for (const mistake of mistakes) yield ["InvalidAnnotation", mistake];
   if (state.annotation === "unreadable") {
     yield [
       "UnreadableRecord",

@@ -3,6 +3,7 @@
 import { type Cancel, exponentialBackoffMs } from "../base/clock.ts";
 import { compact } from "../base/memory.ts";
 import type { Action, DecisionInput, WaitReason } from "../decide/plan.ts";
+import type { RolloutStatus } from "../decide/rollout.ts";
 import { pendingChanges, type WorkloadState } from "../record/state.ts";
 import type { Workload } from "../workload/workload.ts";
 import type { StepResult } from "./steps/step.ts";
@@ -30,6 +31,7 @@ export class WorkState {
   announced: readonly string[] = compact([]);
   /** Why the workload's pods may be on old data, as of the last evaluation. Undefined if they are not. */
   staleReason: string | undefined;
+  rollout: RolloutStatus["state"] = "none";
   /** Why the last attempt to save the record was refused, by the API server or by an admission policy. */
   saveRefusal: Extract<StepResult, { type: "refused" }> | undefined;
   /** True while the requests of a roll are in flight. */

@@ -3,13 +3,14 @@ import { isStaged } from "../match/policy.ts";
 import { formatDuration } from "../options/duration.ts";
 import type { Overrides } from "../options/overrides.ts";
 import type { Policy } from "../options/settings.ts";
+import { windowAt } from "../options/window.ts";
 import { withoutRolledBack } from "../record/approval.ts";
 import { isStatusCurrent } from "../record/revisions.ts";
+import { streakSoFar } from "../record/roll.ts";
 import { isEarlierStage, sameSourceOf } from "../record/stages.ts";
 import { type ClusterView, goesPodByPod, pendingChanges, type WorkloadState } from "../record/state.ts";
 import { sourceRef } from "../source/id.ts";
 import type { SourceRef } from "../source/source.ts";
-import type { Workload } from "../workload/workload.ts";
 import type { Wait } from "./plan.ts";
 
 export interface StageView extends ClusterView {
@@ -26,7 +27,9 @@ export interface StageWait extends Wait {
 }
 
 function isAvailable(state: WorkloadState): boolean {
-  return !state.sent && !goesPodByPod(state) && !state.reload?.refusal && isStatusCurrent(state) &&
+  // A refusal concerns only its own sources, and halts the later stages for those.
+  const isDelivering = state.sent || (goesPodByPod(state) && !state.reload?.refusal);
+  return !isDelivering && isStatusCurrent(state) &&
     state.workload.progress.complete;
 }
 
@@ -112,31 +115,35 @@ export class Stages {
     return { ...this.#view.settings, ...this.#view.namespacePolicy(namespace) };
   }
 
-  /** Whether annotations on workloads can keep this one waiting. Then no other namespace waits for it. */
+  /** Whether annotations on workloads keep this one waiting. Then no other namespace waits for it. */
   #isDelayedByTenant(state: WorkloadState): boolean {
     const view = this.#view;
     const inherited = this.#inheritedIn(state.workload.namespace);
-    const hasStage = ({ workload }: WorkloadState) => view.policyOf(workload).stage !== undefined;
-    if (delaysItself(state.workload, view.policyOf(state.workload), inherited)) return true;
-    return hasStage(state) && pendingChanges(state).length > 0 &&
-      Iterator.from(view.statesIn(state.workload.namespace)).some((other) => {
-        const policy = view.policyOf(other.workload);
-        return isEarlierStage(other, state, view) &&
-          (policy.bakeMs > inherited.bakeMs || delaysItself(other.workload, policy, inherited));
-      });
+    if (delaysItself(state, inherited, view)) return true;
+    const mayWaitForStage = view.policyOf(state.workload).stage !== undefined && pendingChanges(state).length > 0;
+    return mayWaitForStage &&
+      Iterator.from(view.statesIn(state.workload.namespace)).some((other) =>
+        isEarlierStage(other, state, view) &&
+        (view.policyOf(other.workload).bakeMs > inherited.bakeMs || delaysItself(other, inherited, view))
+      );
   }
 }
 
-/** Whether the workload's own annotations can delay its roll by more than its namespace's policy and bake would. */
-function delaysItself(workload: Workload, own: Policy, inherited: Policy): boolean {
-  const { malformed } = { ...workload.templateOverrides, ...workload.overrides };
-  const windowOf = ({ window, windowDurationMs, windowTimezone }: Policy) =>
-    [window, windowDurationMs, windowTimezone].join();
-  return malformed !== undefined ||
-    (own.hold && (workload.overrides.hold ?? workload.templateOverrides.hold ?? false)) ||
-    (own.mode === "notify" && inherited.mode !== "notify") ||
-    (own.window !== "" && windowOf(own) !== windowOf(inherited)) ||
-    Math.max(own.debounceMs - inherited.debounceMs, workload.pause?.periodMs ?? 0) > inherited.bakeMs ||
-    own.debounceMaxMs > inherited.debounceMaxMs ||
-    (own.flapLimit > 0 && own.flapLimit < (inherited.flapLimit || Infinity));
+/** Whether the workload's own annotations delay a change by more than its namespace's policy and bake would. */
+function delaysItself(state: WorkloadState, inherited: Policy, view: ClusterView): boolean {
+  const { pause, overrides, templateOverrides } = state.workload;
+  if (pause?.pausedByReroll && (pause.periodMs ?? 0) > inherited.bakeMs) return true;
+  const policy = view.policyOf(state.workload);
+  const own = { ...templateOverrides, ...overrides };
+  const pending = pendingChanges(state).length;
+  if (own.hold || own.malformed) return pending > 0 || goesPodByPod(state);
+  if (pending === 0) return false;
+  const hasOwnWindow = (own.window ?? own.windowDurationMs ?? own.windowTimezone) !== undefined && policy.window !== "";
+  const isDamped = policy.flapLimit > 0 && streakSoFar(state, view.settings) >= policy.flapLimit;
+  return own.mode === "notify" ||
+    (hasOwnWindow && !windowAt(policy, view.now()).open) ||
+    policy.debounceMs - inherited.debounceMs > inherited.bakeMs ||
+    (isDamped && (own.flapLimit ?? own.debounceMaxMs) !== undefined) ||
+    // Another source of its own that keeps changing restarts the debounce.
+    (pending > 1 && policy.debounceMaxMs > inherited.debounceMaxMs);
 }

@@ -46,6 +46,9 @@ export interface CandidateSource extends SourceRef {
 
 const no = (reason: string): MatchResult => ({ follows: false, reason });
 
+export const describeIgnoredOwner = (kind: string): string =>
+  `a ${kind} owns it, and that kind is in --ignored-owner-kinds`;
+
 /** An index of each long list of references. Scanning the list for each source would take quadratic time. */
 const referenceIndexes = new WeakMap<readonly Reference[], Map<string, Reference>>();
 const SHORT_ENOUGH_TO_SCAN = 32;
@@ -79,6 +82,7 @@ export function matchSource(
 ): MatchResult {
   const { kind, namespace, name, sourceAnnotations } = source;
   const kindRules = workload.followRules?.[kind];
+  if (workload.ignoredOwner) return no(describeIgnoredOwner(workload.ignoredOwner));
   if (!kindRules) return no("no annotation asks to follow anything");
   if (!canRoll(workload)) return no("the workload has no containers");
 

@@ -2,6 +2,7 @@
 
 import type { Overrides } from "../options/overrides.ts";
 import type { AnnotationPolicy, Policy, Settings } from "../options/settings.ts";
+import { ENDPOINT_ANNOTATION } from "../workload/endpoint.ts";
 import type { Kind } from "../workload/kinds.ts";
 import type { Workload } from "../workload/workload.ts";
 
@@ -79,4 +80,13 @@ export function whyPinIsIgnored(
 
 export function wantsPins(workload: Workload, policy: PolicyInForce, settings: Pick<Settings, "enablePins">): boolean {
   return policy.pin === true && !whyPinIsIgnored(workload, policy, settings);
+}
+
+/** The mistakes that show only once the namespace's policy and the flags are known. */
+export function policyMistakes({ overrides, templateOverrides }: Workload, { reloadStrategy }: Policy): string[] {
+  return (overrides.reloadEndpoint ?? templateOverrides.reloadEndpoint) && reloadStrategy !== "in-place"
+    ? [
+      `${ENDPOINT_ANNOTATION} does nothing without reroll.dev/reload-strategy: in-place, so a change restarts the pods`,
+    ]
+    : [];
 }

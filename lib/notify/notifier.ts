@@ -1,5 +1,5 @@
 /**
- * Sends alerts about rolls, and the calls of webhook mode. Both are queued, so a caller never waits or gets an error.
+ * Sends alerts about rolls and troubles, and the calls of webhook mode. Both are queued, so a caller never waits or gets an error.
  */
 
 import type { ObjectReference } from "../api/types.ts";
@@ -12,7 +12,8 @@ import type { Cause } from "../source/source.ts";
 import { json } from "./message.ts";
 import { DEFAULT_NETWORK, type NetworkConfig, routeTo, updateNetwork } from "./network.ts";
 import { Sender } from "./sender.ts";
-import { alertPayload } from "./sinks.ts";
+import { type Alert, alertPayload } from "./sinks.ts";
+import { TroubleGroups } from "./trouble_groups.ts";
 
 export type NotifierSettings = AlertSettings & Pick<Settings, "webhookUrl" | "webhookFormat">;
 
@@ -38,10 +39,16 @@ export class Notifier {
   readonly #options: NotifierOptions;
   readonly #alerts: Sender;
   readonly #webhooks: Sender;
+  readonly #troubles: TroubleGroups;
   #network = DEFAULT_NETWORK;
 
   constructor(options: NotifierOptions) {
     this.#options = options;
+    this.#troubles = new TroubleGroups(
+      options.clock,
+      ([{ what, object, causes, reason }, ...others]) =>
+        this.#send({ type: what, object, causes, trouble: { reason, others: others.map(({ object }) => object) } }),
+    );
     // Chat services accept about one message a second. An alert is of little use after minutes, so retries end.
     this.#alerts = new Sender({ ...options, kind: "alert", timeoutMs: 10_000, maxAttempts: 8, concurrency: 1 });
     // In webhook mode the call replaces the roll, so it is retried without limit.
@@ -54,16 +61,22 @@ export class Notifier {
     });
   }
 
-  /** Queues an alert for a `rolled` or `stale` occurrence, if the settings enable alerts. Ignores other occurrences. */
+  /** Queues an alert, if the settings ask for one of its kind. Ignores other occurrences. */
   alert(occurrence: Occurrence): void {
-    if (occurrence.type !== "rolled" && occurrence.type !== "stale") return;
+    const { alertWebhookUrl, alertOn, alertFormat, alertOnReload } = this.#options.settings();
+    if (!alertWebhookUrl) return;
+    if (occurrence.type === "trouble" && alertOn.includes(occurrence.what)) this.#troubles.add(occurrence);
+    const isRoll = occurrence.type === "rolled" || occurrence.type === "stale";
+    if (isRoll && alertOn.includes("roll") && (alertFormat === "v2" || alertOnReload)) this.#send(occurrence);
+  }
+
+  #send(alert: Omit<Alert, "at" | "additional">): void {
     const { clock, userAgent } = this.#options;
     const settings = this.#options.settings();
-    if (!settings.alertWebhookUrl || (settings.alertFormat === "v1" && !settings.alertOnReload)) return;
-    const { kind, namespace, name } = occurrence.object;
+    const { kind, namespace, name } = alert.object;
     this.#alerts.send({
       logFields: { kind, namespace, name },
-      payload: alertPayload(settings, { ...occurrence, at: new Date(clock.now()) }),
+      payload: alertPayload(settings, { ...alert, at: new Date(clock.now()) }),
       userAgent,
       route: () => routeTo(this.#network, settings.alertWebhookUrl, settings.alertProxy),
       retryAnyStatus: false,
@@ -92,6 +105,7 @@ export class Notifier {
 
   /** Sends the queued alerts and webhook calls, and gives up after two seconds. */
   async close(): Promise<void> {
+    this.#troubles.flush();
     await Promise.all([this.#alerts.flush(), this.#webhooks.flush()]);
   }
 }

@@ -4,13 +4,16 @@ import type { ObjectReference } from "../api/types.ts";
 import { printable, someOf } from "../base/text.ts";
 import type { AlertSettings } from "../options/settings.ts";
 import type { Cause } from "../source/source.ts";
+import { describeCauses } from "../source/wording.ts";
 import { json, type Payload, plainText } from "./message.ts";
 
 export interface Alert {
-  readonly type: "rolled" | "stale";
+  readonly type: "rolled" | "stale" | "failure" | "halt" | "rollback" | "recovery";
   readonly object: ObjectReference;
-  /** Holds at least one cause. */
   readonly causes: readonly Cause[];
+  readonly inPlace?: boolean;
+  /** Set for every type but the first two. `others` are the further workloads that the same change has affected. */
+  readonly trouble?: { readonly reason: string; readonly others: readonly ObjectReference[] };
   readonly at: Date;
   /** The text of the setting `alert-additional-info`. */
   readonly additional: string;
@@ -20,8 +23,21 @@ type Escape = (text: string) => string;
 type Sink = Record<AlertSettings["alertFormat"], (alert: Alert) => Payload>;
 
 const MAX_CAUSES = 5;
-const TITLES = { rolled: "Workload rolled", stale: "Workload is stale" };
-const VERBS = { rolled: "Rolled", stale: "Now stale:" };
+const MAX_WORKLOADS = 10;
+const TITLES = {
+  rolled: "Workload rolled",
+  stale: "Workload is stale",
+  failure: "🔴 Rollout FAILED",
+  halt: "🔴 Change HALTED",
+  rollback: "🔴 Change ROLLED BACK",
+  recovery: "🟢 Recovered",
+};
+
+const isBad = ({ type, trouble }: Alert): boolean => trouble !== undefined && type !== "recovery";
+
+function commandFor({ type, object: { kind, namespace, name } }: Alert): string {
+  return `kubectl reroll ${type === "recovery" ? "history" : "explain"} ${kind.toLowerCase()}/${name} -n ${namespace}`;
+}
 
 const verbatim: Escape = (text) => text;
 const escapeHtml: Escape = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -30,20 +46,34 @@ const escapeMarkdown: Escape = (text) => escapeHtml(text).replace(/[\\`*_~#[\]]/
 const replaceAngleBrackets: Escape = (text) => text.replaceAll("<", "‹").replaceAll(">", "›");
 
 /** The text of an alert in Reloader v1's format: a single line. */
-function sentence({ type, object: workload, causes, additional }: Alert, escape: Escape): string {
+function sentence(alert: Alert, escape: Escape): string {
+  if (alert.trouble) return lines(alert, escape).join(" | ");
+  const { type, object: workload, causes, inPlace, additional } = alert;
+  const verb = type === "stale" ? "Now stale:" : inPlace ? "Reloading in place" : "Rolled";
   const named = (name: string, kind: string, namespace: string) =>
     `*${escape(name)}* of type *${escape(kind)}* in namespace *${escape(namespace)}*`;
   const sources = someOf(causes, MAX_CAUSES, ({ name, kind, namespace }) => named(name, kind.toUpperCase(), namespace));
-  const text = `Change in ${sources}. ${VERBS[type]} ${named(workload.name, workload.kind, workload.namespace)}`;
+  const text = `Change in ${sources}. ${verb} ${named(workload.name, workload.kind, workload.namespace)}`;
   return additional ? `${escape(additional)} : ${text}` : text;
 }
 
-/** The three labelled items of an alert in Reloader v2's format. */
-function facts({ object: workload, causes, at }: Alert, escape: Escape): { name: string; value: string }[] {
+/** The labelled items of an alert. For a roll they are the three of Reloader v2's format. */
+function facts(alert: Alert, escape: Escape): { name: string; value: string }[] {
+  const { object: workload, causes, at, trouble } = alert;
   const named = ({ namespace, name, kind }: ObjectReference | Cause) => escape(`${namespace}/${name} (${kind})`);
+  const workloads = [workload, ...trouble?.others ?? []];
   return [
-    { name: "Workload", value: named(workload) },
-    { name: "Resource", value: someOf(causes, MAX_CAUSES, named) },
+    {
+      name: workloads.length > 1 ? `${workloads.length} workloads` : "Workload",
+      value: someOf(workloads, MAX_WORKLOADS, named),
+    },
+    { name: "Resource", value: trouble ? escape(describeCauses(causes)) : someOf(causes, MAX_CAUSES, named) },
+    ...trouble
+      ? [{ name: "Reason", value: escape(printable(trouble.reason)) }, {
+        name: "Run",
+        value: escape(commandFor(alert)),
+      }]
+      : [],
     { name: "Time", value: `${at.toISOString().slice(0, 19).replace("T", " ")} UTC` },
   ];
 }
@@ -54,8 +84,8 @@ function lines(alert: Alert, escape: Escape): string[] {
   return [escape(alert.additional), TITLES[alert.type], ...items].filter(Boolean);
 }
 
-function slackAttachment(text: string): Payload {
-  return json({ attachments: [{ color: "good", author_name: "Reloader", text }] });
+function slackAttachment(alert: Alert, text: string): Payload {
+  return json({ attachments: [{ color: isBad(alert) ? "danger" : "good", author_name: "Reloader", text }] });
 }
 
 function messageCard(alert: Alert): Payload {
@@ -63,7 +93,7 @@ function messageCard(alert: Alert): Payload {
   return json({
     "@type": "MessageCard",
     "@context": "http://schema.org/extensions",
-    themeColor: "0076D7",
+    themeColor: isBad(alert) ? "D70000" : "0076D7",
     summary: title,
     sections: [{
       activityTitle: title,
@@ -94,7 +124,8 @@ function chatCard(alert: Alert): Payload {
   return json({ cards: [{ header, sections: [{ widgets }] }] });
 }
 
-function structuredEvent({ type, object: workload, causes, at, additional }: Alert): Payload {
+function structuredEvent(alert: Alert): Payload {
+  const { type, object: workload, causes, at, trouble, additional } = alert;
   const [first, ...others] = causes.map(({ kind, name, namespace }) => ({ kind, name, namespace }));
   return json({
     event: type === "rolled" ? "reload" : type,
@@ -105,6 +136,12 @@ function structuredEvent({ type, object: workload, causes, at, additional }: Ale
     resourceName: first?.name,
     resourceNamespace: first?.namespace,
     otherResources: others.length > 0 ? others : undefined,
+    ...trouble && {
+      keys: causes[0]?.keys.slice(0, 100),
+      reason: trouble.reason,
+      command: commandFor(alert),
+      otherWorkloads: trouble.others.map(({ kind, name, namespace }) => ({ kind, name, namespace })),
+    },
     timestamp: at.toISOString(),
     additional: additional || undefined,
   });
@@ -116,12 +153,17 @@ function rawSentence(alert: Alert): Payload {
 
 const SINKS = {
   slack: {
-    v1: (alert) => slackAttachment(sentence(alert, escapeHtml)),
-    v2: (alert) => slackAttachment(lines(alert, escapeHtml).join("\n")),
+    v1: (alert) =>
+      slackAttachment(alert, alert.trouble ? lines(alert, escapeHtml).join("\n") : sentence(alert, escapeHtml)),
+    v2: (alert) => slackAttachment(alert, lines(alert, escapeHtml).join("\n")),
   },
   teams: { v1: (alert) => json({ text: sentence(alert, escapeMarkdown) }), v2: messageCard },
   teamsWorkflow: { v1: adaptiveCard, v2: adaptiveCard },
   gchat: { v1: (alert) => json({ text: sentence(alert, replaceAngleBrackets) }), v2: chatCard },
+  webex: {
+    v1: (alert) => json({ markdown: sentence(alert, escapeMarkdown) }),
+    v2: (alert) => json({ markdown: lines(alert, escapeMarkdown).join("  \n") }),
+  },
   raw: { v1: rawSentence, v2: (alert) => plainText(lines(alert, printable).join(" | ")) },
   structured: { v1: structuredEvent, v2: structuredEvent },
 } satisfies Record<string, Sink>;

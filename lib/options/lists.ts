@@ -2,7 +2,8 @@
 import { isDnsSubdomain, isNamespaceName } from "../api/names.ts";
 import { formatSelector, parseSelector, SelectorError, selectorTerms } from "../api/selector.ts";
 import { parseCsvRecord } from "./csv.ts";
-import type { BuiltInKindName, CustomKind } from "./settings.ts";
+import { compileNamespacePattern } from "./namespace_patterns.ts";
+import { ALERT_KINDS, type AlertKind, type BuiltInKindName, type CustomKind } from "./settings.ts";
 import { InvalidValue, mayHoldCredentials, type Tolerate, tryRead, type ValueType } from "./value_type.ts";
 
 function csvFields(texts: readonly string[], tolerate: Tolerate): string[] {
@@ -44,12 +45,17 @@ function list<T>(
 
 export const ignoredNamespaces = list("NAMES", (texts, tolerate) => {
   const names = csvItems(texts, tolerate);
-  if (!names.every(isNamespaceName)) tolerate("must list exact names of namespaces", "any other item matches nothing");
+  if (!names.every((name) => isNamespaceName(name) || compileNamespacePattern(name))) {
+    tolerate("must list names of namespaces, or patterns", "any other item matches nothing");
+  } else if (names.some((name) => /[-\w]\*/.test(name))) {
+    tolerate("has a * that only repeats the character before it", "write .* for any text, as in preview-.*");
+  }
   return names;
 });
 
 export const watchedNamespaces = list("NAMES", (texts, tolerate) => {
-  const names = ignoredNamespaces.read(texts, tolerate);
+  const names = csvItems(texts, tolerate);
+  if (!names.every(isNamespaceName)) tolerate("must list exact names of namespaces", "any other item matches nothing");
   // An empty list means the whole cluster. A value such as `,` must not widen the scope by accident.
   if (names.length === 0 && texts.some((text) => text !== "")) {
     throw new InvalidValue("must name at least one namespace");
@@ -65,7 +71,7 @@ export const ignoredResources = list<"configmaps" | "secrets">("configmaps|secre
   throw new InvalidValue("must be either configmaps or secrets, not both");
 });
 
-const KIND_NAMES: readonly BuiltInKindName[] = [
+export const KIND_NAMES: readonly BuiltInKindName[] = [
   "Deployment",
   "StatefulSet",
   "DaemonSet",
@@ -119,6 +125,18 @@ export const dataKeys = list("KEYS", (texts) => {
     throw new InvalidValue(`must list exact names, each as key or source/key, but item ${invalidIndex + 1} is neither`);
   }
   return items;
+});
+
+export const alertKinds = list<AlertKind>("KINDS", (texts, tolerate) => {
+  const kinds = csvItems(texts, tolerate).map((item) => ALERT_KINDS.find((kind) => kind === item));
+  if (kinds.every((kind) => kind !== undefined)) return kinds;
+  throw new InvalidValue(`must list only ${ALERT_KINDS.join(", ")}`);
+});
+
+export const ownerKinds = list("KINDS", (texts, tolerate) => {
+  const kinds = csvItems(texts, tolerate);
+  if (kinds.every((kind) => /^[A-Z][A-Za-z0-9]*(\.[-a-z0-9.]+)?$/.test(kind))) return kinds;
+  throw new InvalidValue("must list kinds as ownerReferences spell them, such as Canary or Canary.flagger.app");
 });
 
 export const urlPaths = list("PATHS", (texts) => {

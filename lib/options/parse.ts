@@ -149,7 +149,9 @@ function* noEffectWarnings(settings: Settings, given: Values): Iterable<string> 
   if (settings.alertOnReload && !settings.alertWebhookUrl) {
     yield "alerts are on, but neither --alert-webhook-url nor ALERT_WEBHOOK_URL says where to send them";
   }
-  if (settings.alertWebhookUrl && !("alertOnReload" in given) && settings.alertFormat === "v1") {
+  if (
+    settings.alertWebhookUrl && !("alertOnReload" in given) && settings.alertFormat === "v1" && !("alertOn" in given)
+  ) {
     yield "an alert URL is set, but alerts are off: set ALERT_ON_RELOAD=true or --alert-format=v2";
   }
 }

@@ -59,10 +59,14 @@ export interface AnnotationNames {
 /** Selects how an Argo Rollout is rolled. Unlike the keys above, no flag renames it. */
 export const ROLLOUT_STRATEGY_ANNOTATION = "reloader.stakater.com/rollout-strategy";
 
+export const ALERT_KINDS = ["roll", "failure", "halt", "rollback", "recovery"] as const;
+export type AlertKind = (typeof ALERT_KINDS)[number];
+
 export interface AlertSettings {
   readonly alertOnReload: boolean;
   readonly alertWebhookUrl: string;
-  readonly alertSink: "slack" | "teams" | "gchat" | "raw";
+  readonly alertSink: "slack" | "teams" | "gchat" | "webex" | "raw";
+  readonly alertOn: readonly AlertKind[];
   readonly alertProxy: string;
   readonly alertAdditionalInfo: string;
   readonly alertStructured: boolean;
@@ -119,6 +123,7 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
    * `namespaceSelector` are empty.
    */
   readonly namespaces: readonly string[];
+  /** Names and RE2 patterns. Ask `isIgnoredNamespace`. */
   readonly namespacesToIgnore: readonly string[];
   /** This and `resourceLabelSelector` are valid label selectors in the API's syntax, or empty to select all. */
   readonly namespaceSelector: string;
@@ -126,6 +131,8 @@ export interface Settings extends Policy, RolloutLimits, AnnotationNames, AlertS
   readonly resourcesToIgnore: readonly ("configmaps" | "secrets")[];
   readonly ignoredWorkloadTypes: readonly BuiltInKindName[];
 
+  /** Each is `Kind` or `Kind.group`. */
+  readonly ignoredOwnerKinds: readonly string[];
   readonly webhookUrl: string;
   readonly webhookFormat: "v1" | "v2";
 

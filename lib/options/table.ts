@@ -156,7 +156,7 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     since: "v1",
     type: lists.ignoredNamespaces,
     default: [],
-    help: "Leave these namespaces alone.",
+    help: "Leave these namespaces alone. Each is a name, or an RE2 pattern such as `preview-.*`.",
     clusterWideOnly: true,
     published: { v1: "namespacesToIgnore", v2: "ignoredNamespaces" },
   },
@@ -196,6 +196,14 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     default: [],
     help: "Leave these kinds of workload alone, such as `jobs,cronjobs`.",
     published: { v1: "workloadTypesToIgnore", v2: "ignoredWorkloads" },
+  },
+  ignoredOwnerKinds: {
+    section: "scope",
+    flag: "ignored-owner-kinds",
+    since: "reroll",
+    type: lists.ownerKinds,
+    default: [],
+    help: "Leave alone the workloads that a controller of these kinds owns, such as `Canary` or `Canary.flagger.app`.",
   },
 
   reloadStrategy: {
@@ -405,6 +413,16 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     live: true,
     published: { v2: "alerting.enabled" },
   },
+  alertOn: {
+    section: "alerts",
+    flag: "alert-on",
+    since: "reroll",
+    type: lists.alertKinds,
+    default: ["roll"],
+    help: "What to send alerts for: `roll`, `failure`, `halt`, `rollback`, `recovery`. " +
+      "`roll` also needs `--alert-on-reload`; for the others a URL is enough.",
+    live: true,
+  },
   alertWebhookUrl: {
     section: "alerts",
     flag: "alert-webhook-url",
@@ -420,13 +438,13 @@ const ROWS: { readonly [Key in keyof Settings]: Row<Settings[Key]> } = {
     section: "alerts",
     flag: "alert-sink",
     since: "v2",
-    type: scalars.oneOf(["slack", "teams", "gchat", "raw"], {
-      aliases: { "": "raw" },
+    type: scalars.oneOf(["slack", "teams", "gchat", "webex", "raw"], {
+      aliases: { "": "raw", "webhook": "raw" },
       ignoreCase: true,
       fallback: "raw",
     }),
     default: "raw",
-    help: "The service that receives alerts.",
+    help: "The service that receives alerts. `webhook` means `raw`.",
     v1Variable: { name: "ALERT_SINK" },
     live: true,
     published: { v2: "alerting.sink" },

@@ -10,6 +10,7 @@ import type { Log } from "../report/log.ts";
 import { Metrics } from "../report/metrics.ts";
 import { serve } from "../server.ts";
 import { createWatcher } from "../watch/list_watch.ts";
+import { unopenedProbeAddresses } from "./probe_ports.ts";
 import { Process } from "./process.ts";
 
 const USER_AGENT = `reroll/${VERSION}`;
@@ -36,7 +37,10 @@ export async function runController(flags: Settings, log: Log, stop: AbortSignal
   );
 
   log.info("Starting", { version: VERSION, server: credentials.server, dryRun: flags.dryRun || undefined });
-  await process.run(stop);
+  const openingProbePorts = unopenedProbeAddresses({ api, clock, log }, flags, stop)
+    .then((addresses) => addresses.forEach((address) => listeners.push(serve(address, endpoints, log))))
+    .catch((error) => log.warning("Could not open a port that the kubelet probes", { error: messageOf(error) }));
+  await Promise.all([process.run(stop), openingProbePorts]);
   await Promise.all(listeners.map((listener) => listener.close()));
   api.close();
   log.info("Stopped");

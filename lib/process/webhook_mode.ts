@@ -108,6 +108,7 @@ export class WebhookMode implements Role {
       recordsInMemory: 0,
       rolloutsInProgress: 0,
       rolloutsFailed: 0,
+      notCurrent: [],
       staleByReason: new Map(),
       oldestStaleMs: 0,
     };

@@ -12,12 +12,22 @@ import type { Workload } from "../workload/workload.ts";
 import { type EntryContext, overrule, type PendingChange, type SourceEntry } from "./entry.ts";
 import { highestVersion } from "./format.ts";
 import { hasGivenUpPins } from "./pins.ts";
-import type { WorkloadState } from "./state.ts";
+import type { ClusterView, WorkloadState } from "./state.ts";
 
 /** The name of the workload's copy of this data. */
-export function copyNameFor({ uid }: Workload, source: Source, follow: Follow): string {
-  const counted = follow.selection ? digestOf(keepKeys(source.keys, follow.selection.counts)) : source.digest;
+export function copyNameFor({ uid }: Workload, source: Source, { selection }: Follow): string {
+  // The choice of keys is part of the digest. The same data under another choice says nothing about the other keys.
+  const counted = selection ? digestOf(selection.tag, keepKeys(source.keys, selection.counts)) : source.digest;
   return copyName(uid, source.name, source.digest, counted);
+}
+
+/** For a copy that was named before a release changed which keys count. Its name cannot show this. */
+function agreesOnCountedKeys(
+  copy: Source | undefined,
+  { cached: { source }, follow: { selection } }: EntryContext,
+): boolean {
+  if (!copy || !source || source.deleted || !selection) return false;
+  return keepKeys(copy.keys, selection.counts) === keepKeys(source.keys, selection.counts);
 }
 
 /** The pin that the source calls for now. Undefined if it is absent, and the pin should stay as it is. */
@@ -39,7 +49,8 @@ export function assessPin(
   ref: SourceRef,
   entry: SourceEntry,
   context: EntryContext,
-  { isWanted, enablePins }: { readonly isWanted: boolean; readonly enablePins: boolean },
+  isWanted: boolean,
+  view: ClusterView,
 ): SourceEntry {
   const { workload } = state;
   if (entry.ahead || isNewer(highestVersion(entry), context.cached.feedVersion)) return entry;
@@ -56,11 +67,13 @@ export function assessPin(
   if (!isWanted) {
     if (!pinned) return what === "pinned" || what === "unpinned" ? overrule(entry, undefined, context) : entry;
     // A change of reroll's own settings rolls nothing. The next roll removes the pins.
-    return what || enablePins ? needing(undefined, what ?? "unpinned") : entry;
+    return what || view.settings.enablePins ? needing(undefined, what ?? "unpinned") : entry;
   }
   const wanted = wantedPin(workload, ref, pinned !== undefined, context);
   if (!wanted) return pinned ? overrule(entry, undefined, context) : entry;
-  if (holdSameData(pinned, wanted) && !(state.pins?.ignored && what)) return overrule(entry, undefined, context);
+  const isCurrent = holdSameData(pinned, wanted) ||
+    (pinned !== undefined && agreesOnCountedKeys(view.getSource({ ...ref, name: pinned })?.source, context));
+  if (isCurrent && !(state.pins?.ignored && what)) return overrule(entry, undefined, context);
   if (!what && hasGivenUpPins(state)) return entry;
   return needing(wanted, what ?? (pinned ? "changed" : "pinned"));
 }

@@ -112,7 +112,7 @@ export function syncSource(
   let entry = before ? assess(before, context) : adopt(baseline, context);
   if ((policy.pin || state.pins || before?.pending?.pin) && canHavePin(workload, ref)) {
     const isWanted = context.follow !== UNTIL_UNPINNED && wantsPins(workload, policy, view.settings);
-    entry = assessPin(state, ref, entry, context, { isWanted, enablePins: view.settings.enablePins });
+    entry = assessPin(state, ref, entry, context, isWanted, view);
   }
   if (entry.pending && entry.pending.last !== before?.pending?.last) state.listedPods = undefined;
   if (entry.pending && !entry.pending.awaitsReturn && !entry.pending.pin) {

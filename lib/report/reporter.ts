@@ -9,8 +9,9 @@ import { type EventInput, EventRecorder } from "./events.ts";
 import type { Fields, Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { describeCauses, describeObject } from "../source/wording.ts";
+import { NOTES, WARNINGS } from "./reasons.ts";
 
-export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" }>;
+export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" | "trouble" }>;
 
 export interface ReporterOptions {
   readonly log: Log;
@@ -38,7 +39,9 @@ export function createReporter({ log, metrics, api, clock, eventsEnabled, alert 
     writeLog(log, occurrence);
     const event = eventsEnabled && eventFor(occurrence);
     if (event) events.record(event);
-    if (occurrence.type === "rolled" || occurrence.type === "stale") alert?.(occurrence);
+    if (occurrence.type === "rolled" || occurrence.type === "stale" || occurrence.type === "trouble") {
+      alert?.(occurrence);
+    }
   };
   const events = new EventRecorder({ api, clock, log, metrics, report });
   return { report, flush: () => events.flush() };
@@ -50,35 +53,6 @@ const FEED_MESSAGES: Readonly<Record<FeedHealth, readonly ["debug" | "info" | "w
   forbidden: ["warning", "Listing is forbidden; continuing without this resource, and trying again"],
   absent: ["info", "The server does not have this resource; it is picked up if it appears"],
   failing: ["warning", "Watch is failing; trying again"],
-};
-
-/** The log message for each reason of a warning or a note. A reason that is missing here is its own message. */
-const REASON_MESSAGES: Readonly<Record<string, string>> = {
-  Approved: "A change was approved",
-  CopyMissing: "A pinned copy of a ConfigMap is gone",
-  Evicted: "Evicted an outdated pod",
-  EvictionBlocked: "An outdated pod cannot be evicted yet",
-  Flapping: "Sources keep changing; spacing out the rolls",
-  ImmutableSource: "A kubelet keeps the old data of an immutable source",
-  InPlaceRefused: "A change cannot be delivered in place as asked",
-  InternalError: "Internal error while handling a workload",
-  InvalidAnnotation: "An annotation or a workloadRef is invalid",
-  InvalidConfiguration: "The live configuration has a problem",
-  PastLimit: "An object exceeds one of reroll's limits",
-  PinIgnored: "The workload is not pinned",
-  PinsRestored: "Put back the pins that another writer removed",
-  RecordAltered: "Another writer keeps altering the record",
-  RecordInMemory: "The record is kept in memory only",
-  Recreated: "Recreated a Job from its spare",
-  RestartNeeded: "A change needs a restart",
-  Reverted: "Another writer reverted the roll",
-  RolledBack: "A change was rolled back",
-  RolloutFailed: "The rollout failed",
-  StalePods: "The pods were not replaced and keep the old data",
-  StraySpare: "Found a spare of a Job that is not being replaced",
-  Suspended: "Started no run of a suspended CronJob",
-  TooCostly: "Patterns are too costly to try on every source",
-  UnreadableRecord: "The record cannot be read",
 };
 
 const DELIVERED_BY = {
@@ -111,7 +85,7 @@ function writeLog(log: Log, occurrence: Occurrence): void {
     case "note": {
       const { type, reason, message: detail } = occurrence;
       const level = type === "warning" ? "warning" : "info";
-      return log[level](REASON_MESSAGES[reason] ?? reason, { ...fieldsOf(occurrence), reason, detail });
+      return log[level](WARNINGS[reason] ?? NOTES[reason] ?? reason, { ...fieldsOf(occurrence), reason, detail });
     }
     case "saved":
       return log.debug("Saved the record", fieldsOf(occurrence));
@@ -134,6 +108,7 @@ function writeLog(log: Log, occurrence: Occurrence): void {
       const [level, message] = FEED_MESSAGES[health];
       return log[level](message, { resource, namespace: namespace || undefined, error });
     }
+    case "trouble":
     case "podCalled":
     case "queued":
     case "reconciled":

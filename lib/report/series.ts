@@ -3,14 +3,23 @@
 import process from "node:process";
 import { pendingTimers } from "../base/clock.ts";
 import { VERSION } from "../base/release.ts";
-import type { Gauges, Occurrence } from "../occurrence.ts";
+import type { Gauges, Occurrence, WorkloadSample } from "../occurrence.ts";
+import { KIND_NAMES } from "../options/lists.ts";
 import { Counter, type Family, Histogram, sampled } from "./prometheus.ts";
+import { WARNINGS } from "./reasons.ts";
 
 export type Outbound = "alert" | "webhook" | "event";
 export type FeedState = Extract<Occurrence, { type: "feedHealth" }>;
 
 const UNLABELLED = [{}];
 const OUTBOUND = [{ kind: "alert" }, { kind: "webhook" }, { kind: "event" }] as const;
+const each = <Name extends string, const Value extends string>(name: Name, values: readonly Value[]) =>
+  values.map((value) => ({ [name]: value }) as Record<Name, Value>);
+const RESOURCES = ["configmaps", "secrets"];
+
+/** The most samples of `reroll_workload_state`. One change can make every workload of a cluster stale. */
+export const MAX_WORKLOAD_SAMPLES = 1000;
+
 const QUEUE_BOUNDS = [.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5];
 
 /** Creates the counters and histograms. The gauges below are computed at each scrape instead. */
@@ -25,7 +34,11 @@ export function countedSeries() {
       "reloader_reload_executed_total_by_namespace",
       "Attempts to roll a workload, by its namespace.",
     ),
-    reconciles: new Counter<{ result: string }>("reloader_reconcile_total", "Work queue items that were processed."),
+    reconciles: new Counter<{ result: string }>(
+      "reloader_reconcile_total",
+      "Work queue items that were processed.",
+      each("result", ["success", "error", "skipped"]),
+    ),
     reconcileTime: new Histogram<{ result: string }>(
       "reloader_reconcile_duration_seconds",
       "Time taken to process a work queue item.",
@@ -34,24 +47,45 @@ export function countedSeries() {
     actions: new Counter<{ result: "success" | "error"; workload_kind: string }>(
       "reloader_action_total",
       "Attempts to roll a workload, by its kind.",
+      KIND_NAMES.flatMap((workload_kind) =>
+        [{ result: "success", workload_kind }, { result: "error", workload_kind }] as const
+      ),
     ),
     actionTime: new Histogram<{ workload_kind: string }>(
       "reloader_action_latency_seconds",
       "Time that the write of a roll took.",
       [.01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60],
     ),
-    skips: new Counter<{ reason: string }>("reloader_skipped_total", "Watch events that called for no roll."),
-    errors: new Counter<{ type: "handler_error" }>("reloader_errors_total", "Work queue items that failed."),
+    skips: new Counter<{ reason: string }>(
+      "reloader_skipped_total",
+      "Watch events that called for no roll.",
+      each("reason", ["no_data_change", "ignored_or_not_selected"]),
+    ),
+    errors: new Counter<{ type: "handler_error" }>("reloader_errors_total", "Work queue items that failed.", [{
+      type: "handler_error",
+    }]),
     received: new Counter<{ event_type: string; resource_type: string }>(
       "reloader_events_received_total",
       "Watch events for sources and namespaces.",
+      ["add", "update", "delete"].flatMap((event_type) =>
+        RESOURCES.map((resource_type) => ({ event_type, resource_type }))
+      ),
     ),
     processed: new Counter<{ event_type: "unknown"; resource_type: string; result: "success" }>(
       "reloader_events_processed_total",
       "Watch events that were acted on.",
+      RESOURCES.map((resource_type) => ({ event_type: "unknown", resource_type, result: "success" } as const)),
     ),
-    scanned: new Counter<{ kind: string }>("reloader_workloads_scanned_total", "Workloads looked at for a change."),
-    matched: new Counter<{ kind: string }>("reloader_workloads_matched_total", "Workloads that followed a change."),
+    scanned: new Counter<{ kind: string }>(
+      "reloader_workloads_scanned_total",
+      "Workloads looked at for a change.",
+      each("kind", KIND_NAMES),
+    ),
+    matched: new Counter<{ kind: string }>(
+      "reloader_workloads_matched_total",
+      "Workloads that followed a change.",
+      each("kind", KIND_NAMES),
+    ),
     queued: new Counter("reloader_workqueue_adds_total", "Items added to the work queue.", UNLABELLED),
     retries: new Counter("reloader_retries_total", "Retries of queued work.", UNLABELLED),
     queueTime: new Histogram(
@@ -91,7 +125,11 @@ export function countedSeries() {
       ["accepted", "refused", "unreachable"].map((result) => ({ result })),
     ),
     saves: new Counter("reroll_records_saved_total", "Records that were written without a roll.", UNLABELLED),
-    warnings: new Counter<{ reason: string }>("reroll_warnings_total", "Warnings, by the reason of their Event."),
+    warnings: new Counter<{ reason: string }>(
+      "reroll_warnings_total",
+      "Warnings, by the reason of their Event.",
+      each("reason", Object.keys(WARNINGS)),
+    ),
     deliveries: new Counter<{ kind: Outbound; result: "success" | "error" }>(
       "reroll_deliveries_total",
       "Attempts to send an alert, a webhook or an Event.",
@@ -107,6 +145,11 @@ export function countedSeries() {
 
 const gauge = sampled.bind(undefined, "gauge");
 
+/** The samples that the shipped rules alert on are the last to be left out. */
+function urgencyOf({ state, reason }: WorkloadSample): number {
+  return state === "failed" || reason === "rolled-back" ? 2 : Number(state === "stale");
+}
+
 export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): Family[] {
   return [
     gauge("reloader_workqueue_depth", "Items in the work queue.", gauges.queueDepth),
@@ -117,13 +160,25 @@ export function controllerSeries(gauges: Gauges, feeds: readonly FeedState[]): F
     gauge("reroll_rollouts_in_progress", "Unfinished rollouts that reroll started.", gauges.rolloutsInProgress),
     gauge(
       "reroll_rollouts_failed",
-      "Rollouts that carry a change and have failed, timed out or been aborted.",
+      "Rollouts that carry a change and have failed, timed out, or been aborted or rolled back.",
       gauges.rolloutsFailed,
     ),
     gauge(
       "reroll_stale_workloads",
       "Workloads that have yet to get a change, by what they wait for.",
       [...gauges.staleByReason].map(([reason, count]) => [{ reason }, count]),
+    ),
+    gauge(
+      "reroll_workload_state",
+      "1 for each workload that is not current: failed, stale for a reason, or rolling.",
+      gauges.notCurrent.toSorted((a, b) => urgencyOf(b) - urgencyOf(a)).slice(0, MAX_WORKLOAD_SAMPLES).map((
+        sample,
+      ) => [{ ...sample }, 1]),
+    ),
+    gauge(
+      "reroll_workload_state_omitted",
+      "Workloads that are not current, and that reroll_workload_state has no room for.",
+      Math.max(0, gauges.notCurrent.length - MAX_WORKLOAD_SAMPLES),
     ),
     gauge("reroll_oldest_stale_seconds", "Longest wait of a stale workload, or 0.", gauges.oldestStaleMs / 1000),
     gauge(

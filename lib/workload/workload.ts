@@ -71,6 +71,8 @@ export interface Workload {
   readonly progress: Progress;
   /** The text of `reroll.dev/approve`. */
   readonly approval?: string;
+  /** The kind of its owner, if that is in `--ignored-owner-kinds`. It then follows nothing. */
+  readonly ignoredOwner?: string;
   readonly pause?: Pause;
   readonly argo?: ArgoRolloutFields;
   readonly cron?: CronJobFields;
@@ -121,6 +123,14 @@ function kindSpecificFields(kind: Kind, object: KubeObject, settings: Settings):
     default:
       return undefined;
   }
+}
+
+function ifOwnerIsIgnored({ metadata }: KubeObject, { ignoredOwnerKinds }: Settings): Partial<Workload> | undefined {
+  if (ignoredOwnerKinds.length === 0) return undefined;
+  const owner = listAt(metadata, "ownerReferences").find((owner) => dig(owner, "controller") === true);
+  const [kind = "", group] = [textAt(owner, "kind"), textAt(owner, "apiVersion")?.split("/")[0]];
+  const isIgnored = ignoredOwnerKinds.includes(kind) || ignoredOwnerKinds.includes(`${kind}.${group}`);
+  return isIgnored ? { followRules: undefined, ignoredOwner: kind } : undefined;
 }
 
 /** Whether the object is a Job that a CronJob owns. reroll rolls the CronJob, and never such a Job itself. */
@@ -177,6 +187,7 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     workload,
     approval === undefined ? undefined : { approval },
     kindSpecificFields(kind, object, settings),
+    ifOwnerIsIgnored(object, settings),
   );
 }
 

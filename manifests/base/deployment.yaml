@@ -28,6 +28,7 @@ spec:
           args:
             - --debounce=2s
             - --compare=consumed
+            - --alert-on=roll,failure,halt,rollback,recovery
             - --live-config=reroll-config
           env:
             - name: RELOADER_NAMESPACE

@@ -1,3 +1,6 @@
+# For a parent chart: false installs nothing.
+enabled: true
+
 image:
   # Required: where you pushed the image.
   repository: ""
@@ -38,6 +41,7 @@ liveConfig: reroll-config
 flags:
   debounce: 2s
   compare: consumed
+  alert-on: roll,failure,halt,rollback,recovery
 # More variables for the container. Give ALERT_WEBHOOK_URL here, by a secretKeyRef.
 env: []
 
@@ -50,13 +54,27 @@ serviceAccount:
   annotations: {}
 
 monitoring:
-  # These two need the Prometheus Operator's definitions.
+  # These three need the Prometheus Operator's definitions.
   podMonitor: false
+  # Instead of podMonitor. It creates the Service too.
+  serviceMonitor: false
   rules: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
-  # For all three, such as the label by which your Prometheus selects them.
+  # For all of them, such as the label by which your Prometheus selects them.
   labels: {}
+
+service:
+  # A Service for the metrics.
+  enabled: false
+
+networkPolicy:
+  # Allows ingress only to the metrics, and egress only to DNS and to the ports 443 and 6443.
+  enabled: false
+  # The peers that may scrape, as in a NetworkPolicy. Empty allows any.
+  from: []
+  # More egress rules, such as for a proxy, or for an API server on another port.
+  egress: []
 
 resources:
   requests:
@@ -78,4 +96,9 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
+# If empty, several replicas are spread over nodes.
+topologySpreadConstraints: []
+# Such as a private CA for alerts, which the variable SSL_CERT_FILE then names.
+extraVolumes: []
+extraVolumeMounts: []
 priorityClassName: ""

@@ -52,19 +52,18 @@ Deno.test("delivery in place", async (t) => {
       objectRef?.subresource === "proxy" && objectRef.name.startsWith(pod)
     );
 
-  // These two come first: one needs an idle node, and the other stops the kubelet.
+  // The kubelet is stopped for one change, before any other scenario begins.
   const [watcher, control, slow] = await Promise.all([
     createReloadingApp(ns, "watcher", { replicas: 3, annotations: IN_PLACE }),
     createReloadingApp(ns, "control", { annotations: { ...AUTO, "reroll.dev/hold": "true" } }),
     createReloadingApp(ns, "slow"),
   ]);
-  const changedAt = performance.now();
   const secondsUntilNew = async ({ source, app }: typeof watcher) => {
+    const changedAt = performance.now();
     await source.set({ key: "new" });
     await filesHave(app, "new");
     return ((performance.now() - changedAt) / 1000).toFixed(1);
   };
-  const [byKubelet, byReroll] = [secondsUntilNew(control), await secondsUntilNew(watcher)];
   const kubelet = await kubeletPid();
   Deno.kill(kubelet, "SIGSTOP");
   await slow.source.set({ key: "new" });
@@ -74,7 +73,9 @@ Deno.test("delivery in place", async (t) => {
 
   await concurrently(t, {
     async "a changed file reaches every pod, with no pod replaced and the template untouched"() {
-      console.log(`The file was in every pod after ${byReroll} s. Left to the kubelet, it took ${await byKubelet} s.`);
+      // By the time that the first is measured, no pod is starting, which would make its kubelet refresh it anyway.
+      const [byKubelet, byReroll] = [await secondsUntilNew(control), await secondsUntilNew(watcher)];
+      console.log(`The file was in every pod after ${byReroll} s. Left to the kubelet, it took ${byKubelet} s.`);
       await reloadEnded(watcher.app);
       await assertNothingRestarted(watcher.app, watcher.pods);
       assert.match((await watcher.app.event("Reloaded")).message, /^Reloading in place/);

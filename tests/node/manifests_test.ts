@@ -1,4 +1,4 @@
-/** reroll in a pod, from `kubectl apply -k manifests`. */
+/** reroll in a pod, from a release's `install.yaml`, which kustomize builds from `manifests/base`. */
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { eventually, type Json } from "../support/cluster.ts";
@@ -7,11 +7,11 @@ import { AUTO, scenario } from "../support/scenario.ts";
 import { APP_IMAGES, createApp, isReady } from "./support/app.ts";
 import { NODE_NAME, nodeCluster } from "./support/cluster.ts";
 import { concurrently } from "./support/concurrently.ts";
-import { installManifests } from "./support/in_pod.ts";
+import { installRelease } from "./support/in_pod.ts";
 
 Deno.test("reroll from the manifests", async (t) => {
   await using cluster = nodeCluster();
-  await using reroll = await installManifests(cluster);
+  await using reroll = await installRelease(cluster);
   const pod = await reroll.leader();
 
   async function replacesPods(kind: "Deployment" | "StatefulSet" | "DaemonSet") {

@@ -29,7 +29,7 @@ Deno.test("the rehearsal runs with Reloader's own flags and account, and writes 
 
   const page = await Deno.readTextFile(projectPath("docs/migrating.md"));
   const script = /## Rehearse.*?```sh\n(.*?)```/s.exec(page)![1]!
-    .replaceAll("-n reloader", `-n ${ns.name}`).replace(/REGISTRY\/reroll:[\d.]+/, `reroll:${config.version}`);
+    .replaceAll("-n reloader", `-n ${ns.name}`).replace("REGISTRY/reroll:VERSION", `reroll:${config.version}`);
   const env = { KUBECONFIG: cluster.kubeconfig, PATH: `${dirname(await findProgram("kubectl"))}:/usr/bin:/bin` };
   await run("sh", ["-ec", script], { env });
 

@@ -100,3 +100,36 @@ Deno.test("a stale notice claims no roll, and many sources are summed up", () =>
   const { event, otherResources } = bodyOf({ alertStructured: true }, alert);
   assert.deepEqual([event, otherResources.length], ["stale", 6]);
 });
+
+Deno.test("in every sink and format a failure says so, and names the source, the keys, the reason and a command", () => {
+  const object = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name: "web", uid: "1" };
+  const causes = [{
+    kind: "ConfigMap",
+    namespace: "shop",
+    name: "settings",
+    what: "changed",
+    keys: ["colour"],
+  }] as const;
+  const alert = {
+    type: "failure",
+    object,
+    causes,
+    at: new Date(0),
+    trouble: { reason: "exit code 3", others: [] },
+  } as const;
+  const workflow = { alertSink: "teams", alertWebhookUrl: "https://example.com/workflows/a/triggers/b/paths/invoke" };
+  const sinks = [...["slack", "teams", "gchat", "webex", "raw"].map((alertSink) => ({ alertSink })), workflow, {
+    alertStructured: true,
+  }];
+  for (const sink of sinks) {
+    for (const alertFormat of ["v1", "v2"]) {
+      const { body } = alertPayload({ ...NO_ALERTS, ...sink, alertFormat }, alert);
+      assert.match(
+        body,
+        /(FAILED|failure).*settings.*colour.*exit code 3.*kubectl reroll explain deployment\/web -n shop/,
+        body,
+      );
+      if (sink.alertSink === "webex") assert.deepEqual(Object.keys(JSON.parse(body)), ["markdown"]);
+    }
+  }
+});

@@ -3,6 +3,7 @@ import type { NotifierSettings } from "../../lib/notify/notifier.ts";
 import type { KeyPair } from "../support/tls.ts";
 
 export const NO_ALERTS: NotifierSettings = {
+  alertOn: ["roll"],
   alertOnReload: false,
   alertWebhookUrl: "",
   alertSink: "raw",

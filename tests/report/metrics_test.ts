@@ -88,3 +88,14 @@ Deno.test("a label's value cannot break out of its quotes", () => {
   metrics.count({ type: "warning", object: deployment(), reason: 'a"} 9\nb\\', message: "" });
   assert.equal(valueOf(metrics, String.raw`reroll_warnings_total{reason="a\"} 9\nb\\"}`), 1);
 });
+
+Deno.test("past its limit, reroll_workload_state keeps the failed workloads and counts what it leaves out", () => {
+  const sample = (name: string, state: string) => ({ namespace: "shop", kind: "Deployment", name, state, reason: "" });
+  const notCurrent = [
+    ...Array.from({ length: 1500 }, (_, index) => sample(`app-${index}`, "stale")),
+    sample("last", "failed"),
+  ];
+  const text = new Metrics({ byNamespace: false }, () => ({ ...IDLE, notCurrent })).render();
+  assert.equal(text.match(/^reroll_workload_state\{/gm).length, 1000);
+  assert.match(text, /name="last",state="failed".*^reroll_workload_state_omitted 501$/ms);
+});

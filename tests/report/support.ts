@@ -27,6 +27,7 @@ export const IDLE: Gauges = {
   recordsInMemory: 0,
   rolloutsInProgress: 0,
   rolloutsFailed: 0,
+  notCurrent: [],
   staleByReason: new Map(),
   oldestStaleMs: 0,
 };

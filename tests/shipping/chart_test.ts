@@ -21,12 +21,15 @@ import {
   rollsOnRotation,
   WRITES_TO_SOURCES,
 } from "./installed.ts";
+import { cpSync } from "node:fs";
 
 const CHART = projectPath("manifests/chart");
 const CLONE_SET = { group: "apps.kruise.io", version: "v1alpha1", kind: "CloneSet", plural: "clonesets" };
 const OPTIONAL = [
   "get replicationcontrollers",
   "create pods/eviction",
+  "patch pods",
+  "create pods/proxy",
   "list rollouts.argoproj.io",
   "list deploymentconfigs.apps.openshift.io",
   "list secretproviderclasspodstatuses.secrets-store.csi.x-k8s.io",
@@ -87,7 +90,13 @@ Deno.test("the chart refuses a bad value by name", async () => {
 
 Deno.test("the chart hands flags on as they were written, and can use an account that exists", async () => {
   const objects = await render({
-    flags: { "debounce": null, "max-rollouts": 1000000, "hold": false, "alert-additional-info": 'a: "b" #$(C)' },
+    flags: {
+      "debounce": null,
+      "alert-on": null,
+      "max-rollouts": 1000000,
+      "hold": false,
+      "alert-additional-info": 'a: "b" #$(C)',
+    },
     serviceAccount: { create: false, name: "mine" },
     rbac: { create: false },
   });
@@ -99,6 +108,36 @@ Deno.test("the chart hands flags on as they were written, and can use an account
     "--hold=false",
     "--max-rollouts=1000000",
   ]);
+});
+
+Deno.test("the chart works as a subchart, which a parent can turn off", async () => {
+  using parent = tempDir("parent");
+  cpSync(CHART, join(parent.path, "charts/reroll"), { recursive: true });
+  await Deno.writeTextFile(join(parent.path, "Chart.yaml"), "apiVersion: v2\nname: platform\nversion: 1.0.0");
+  const renderWith = async (reroll: Json) =>
+    objectsOf(await helm(["template", "platform", parent.path], { global: { team: "a" }, reroll }));
+  assert.deepEqual(await renderWith({ enabled: false, pin: true, replicas: 2 }), []);
+
+  const values = {
+    extraVolumes: [{ name: "ca", configMap: { name: "ca" } }],
+    extraVolumeMounts: [{ name: "ca", mountPath: "/ca" }],
+    topologySpreadConstraints: [{ maxSkew: 2, topologyKey: "zone", whenUnsatisfiable: "DoNotSchedule" }],
+  };
+  const objects = await renderWith({
+    ...values,
+    image: { repository: "reroll" },
+    replicas: 2,
+    monitoring: { serviceMonitor: true },
+  });
+  const { metadata, spec } = ofKind(objects, "Deployment").spec.template;
+  assert.deepEqual(
+    [spec.volumes, spec.containers[0].volumeMounts, spec.topologySpreadConstraints],
+    Object.values(values),
+  );
+  const [service, monitor] = [ofKind(objects, "Service"), ofKind(objects, "ServiceMonitor")];
+  assert.partialDeepStrictEqual(metadata.labels, service.spec.selector);
+  assert.partialDeepStrictEqual(service.metadata.labels, monitor.spec.selector.matchLabels);
+  assert.deepEqual(monitor.spec.endpoints, [{ port: service.spec.ports[0].name, honorLabels: true }]);
 });
 
 Deno.test("installed by Helm", async (t) => {
@@ -122,6 +161,9 @@ Deno.test("installed by Helm", async (t) => {
       flags,
       replicas: 2,
       evict: true,
+      inPlace: true,
+      networkPolicy: { enabled: true, from: [{ podSelector: {} }], egress: [{ ports: [{ port: 3128 }] }] },
+      service: { enabled: true },
       argoRollouts: true,
       openShift: true,
       csi: true,

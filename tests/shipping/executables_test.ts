@@ -106,8 +106,11 @@ Deno.test("the task dev runs a command, with or without -- before it", async () 
   }
 });
 
-Deno.test("the workflow passes actionlint", async () => {
-  await run(await findProgram("actionlint"), [".github/workflows/ci.yaml"], { cwd: projectPath() });
+Deno.test("the workflows pass actionlint, and name each action by its commit", async () => {
+  const workflows = [".github/workflows/ci.yaml", ".github/workflows/release.yaml"];
+  await run(await findProgram("actionlint"), workflows, { cwd: projectPath() });
+  const actions = [...workflows, ".github/actions/setup/action.yaml"].map(read).join("").match(/(?<=uses: )\S+/g)!;
+  assert.deepEqual(actions.filter((action) => !/^\.\/|@[0-9a-f]{40}$/.test(action)), []);
 });
 
 Deno.test("the image, the workflow and .ci/run use one release of Deno", () => {

@@ -2,12 +2,14 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { parse } from "yaml";
 import { tempDir } from "../../tools/at_exit.ts";
-import { run } from "../../tools/child.ts";
+import { Child, run } from "../../tools/child.ts";
+import { eventually } from "../../tools/eventually.ts";
 import { findProgram } from "../../tools/programs/find.ts";
 import { projectPath } from "../../tools/project.ts";
 import { type Json, startCluster } from "../support/cluster.ts";
-import type { Sample } from "../support/metrics.ts";
+import { grant, rule, tokenWith } from "../support/rights.ts";
 import { AUTO, scenario } from "../support/scenario.ts";
+import { objectsOf } from "./installed.ts";
 
 const read = (name: string) => parse(Deno.readTextFileSync(projectPath(`manifests/chart/monitoring/${name}`)));
 const { spec: rules } = read("rules.yaml");
@@ -45,11 +47,14 @@ Deno.test("each alert fires for its own trouble alone, and only once that has la
   const stale = (reason: string, instance = "a") => series("reroll_stale_workloads", always(2), { reason, instance });
   const watch = (health: string) => series("reroll_watch_health", always(1), { health, resource: "secrets" });
   const dropped = (kind: string) => series("reroll_dropped_total", "0+0x4 1+0x60", { kind });
+  const fromMinute5 = (labels: Json) => series("reroll_workload_state", "_x5 1+0x60", { namespace: "shop", ...labels });
   const troubles: [alert: string, minute: number, input: Json[]][] = [
     ["RerollDown", 10, [series("up", always(0))]],
     ["RerollDown", 10, []],
     ["RerollNoLeader", 5, [up, standby]],
     ["RerollRollFailing", 15, [up, leader, stale("retry")]],
+    ["RerollRolloutFailed", 5, [up, leader, fromMinute5({ state: "failed" })]],
+    ["RerollRolledBack", 5, [up, leader, fromMinute5({ state: "stale", reason: "rolled-back" })]],
     ["RerollWorkloadsStuck", 60, [up, leader, stale("reverted")]],
     ["RerollWatchFailing", 10, [up, leader, watch("failing")]],
     ["RerollMissingRight", 30, [up, leader, watch("forbidden")]],
@@ -77,30 +82,83 @@ Deno.test("each alert fires for its own trouble alone, and only once that has la
   ]);
 });
 
-/** A real scrape, after a roll, a held roll and a warning. */
-async function scrape(): Promise<Sample[]> {
-  await using cluster = await startCluster();
-  await using ns = await scenario(cluster);
-  const uses = [await ns.configMap("settings")];
-  const apps = [
-    await ns.deployment("rolled", { uses }),
-    await ns.deployment("held", { uses, annotations: { ...AUTO, "reroll.dev/hold": "true" } }),
+/** A Prometheus on loopback that scrapes reroll as the PodMonitor says, and evaluates the chart's rules. */
+async function startPrometheus(stack: AsyncDisposableStack, target: string) {
+  const dir = stack.use(tempDir("prometheus")).path;
+  const values = "--set=image.repository=reroll,monitoring.rules=true,monitoring.podMonitor=true";
+  const args = ["template", "reroll", projectPath("manifests/chart"), `--namespace=${TARGET.namespace}`, values];
+  const rendered = objectsOf(await run(await findProgram("helm"), args));
+  const specOf = (wanted: string) => rendered.find(({ kind }) => kind === wanted).spec;
+  await Deno.writeTextFile(join(dir, "rules.yaml"), JSON.stringify(specOf("PrometheusRule")));
+  await Deno.writeTextFile(
+    join(dir, "config.yaml"),
+    JSON.stringify({
+      global: { scrape_interval: "500ms", evaluation_interval: "500ms" },
+      rule_files: ["rules.yaml"],
+      scrape_configs: [{
+        job_name: TARGET.job,
+        honor_labels: specOf("PodMonitor").podMetricsEndpoints[0].honorLabels,
+        static_configs: [{ targets: [target], labels: { namespace: TARGET.namespace, pod: TARGET.pod } }],
+      }],
+    }),
+  );
+  const flags = [
+    `--config.file=${dir}/config.yaml`,
+    `--storage.tsdb.path=${dir}/data`,
+    "--web.listen-address=127.0.0.1:0",
   ];
-  await ns.deployment("mistaken", { uses, annotations: { ...AUTO, "reroll.dev/debounce": "soon" } });
-  const reroll = await ns.reroll();
-  await Promise.all(apps.map((app) => app.adopted()));
-  await uses[0]!.change();
-  return await reroll.until(async () => {
-    const metrics = await reroll.metrics();
-    const moved = ["reloader_reload_executed_total", "reroll_stale_workloads", "reroll_warnings_total"];
-    return moved.every((name) => metrics.value(name)) && metrics.samples;
+  let address: string | undefined;
+  const onLine = (line: string) => address ??= /Listening on.*?address=(127[\d.]+:[1-9]\d*)/.exec(line)?.[1];
+  const child = new Child("prometheus", [await findProgram("prometheus"), ...flags], { onLine });
+  stack.defer(async () => {
+    child.signal("SIGKILL");
+    await child.exited;
   });
+  return async (query: string): Promise<Json[]> => {
+    const { data } = await (await fetch(`http://${address}/api/v1/query?${new URLSearchParams({ query })}`)).json();
+    return data.result;
+  };
 }
 
-Deno.test("against the metrics that reroll serves", async (t) => {
-  const samples = await scrape();
-  const input_series = samples.map(({ name, labels: { namespace, ...labels }, value }) =>
-    series(name, `${value}+0x5`, { ...labels, ...namespace && { exported_namespace: namespace } })
+Deno.test("on a real Prometheus that scrapes reroll", async (t) => {
+  await using cluster = await startCluster();
+  await using ns = await scenario(cluster);
+  await using stack = new AsyncDisposableStack();
+  const uses = [await ns.configMap("settings")];
+  const failing = await ns.deployment("failing", { uses });
+  const pinned = await ns.deployment("pinned", { uses, annotations: { ...AUTO, "reroll.dev/pin": "true" } });
+  const token = await tokenWith(cluster);
+  await grant(cluster, token, {
+    cluster: [rule("", "configmaps", "create delete"), rule("apps", "replicasets controllerrevisions", "list")],
+  });
+  const reroll = await ns.reroll({ token, args: ["--enable-pins", "--rollout-timeout=2s"] });
+  const query = await startPrometheus(stack, await reroll.address());
+  await pinned.rolled(1);
+  await pinned.finishRollout();
+  await eventually(async () =>
+    (await pinned.record()).pins.good && await failing.record() && (await query("up == 1")).length
+  );
+  await uses[0].change();
+  await pinned.rolled(3);
+  await pinned.finishRollout();
+
+  await t.step(
+    "a failure and a rollback fire with the workload's namespace, and the first Warning is an increase",
+    async () => {
+      await eventually(async () => {
+        const firing = (await query('ALERTS{alertstate="firing"}')).map(({ metric }) =>
+          `${metric.alertname} ${metric.namespace}/${metric.name}`
+        );
+        assert.deepEqual(firing.sort(), [
+          `RerollRolledBack ${ns.name}/pinned`,
+          `RerollRolloutFailed ${ns.name}/failing`,
+        ]);
+        return true;
+      });
+      await eventually(async () =>
+        (await query('increase(reroll_warnings_total{reason="RolledBack"}[5m]) > 0')).length
+      );
+    },
   );
 
   await t.step("every query of the dashboard has results, with the labels of its legend", async () => {
@@ -109,24 +167,25 @@ Deno.test("against the metrics that reroll serves", async (t) => {
       { expr: variable[1], legendFormat: `{{${variable[2]}}}` },
       ...dashboard.panels.flatMap((panel: Json) => panel.targets),
     ];
-    const expressions = targets.map(({ expr, legendFormat = "" }): [string, number] => {
-      const query = expr.replaceAll("$namespace", TARGET.namespace).replaceAll("$__rate_interval", "5m");
-      // vector(1) has no labels, so it takes away each result that lacks this one.
-      const labelled = [...legendFormat.matchAll(/{{(\w+)}}/g)].map(([, label]) => ` unless on (${label}) vector(1)`);
-      return [`count((${query})${labelled.join("")})`, 1];
-    });
-    await promtool([{ interval: "1m", input_series, promql_expr_test: counting(5, expressions) }]);
+    for (const { expr, legendFormat = "" } of targets) {
+      const [result] = await query(
+        expr.replaceAll("$namespace", TARGET.namespace).replaceAll("$__rate_interval", "5m"),
+      );
+      assert.ok(result, expr);
+      for (const [, label] of legendFormat.matchAll(/{{(\w+)}}/g)) {
+        assert.ok(result.metric[label], `${expr} lacks ${label}`);
+      }
+    }
   });
 
-  await t.step("every alert selects series and labels that exist", () => {
+  await t.step("every alert selects series and labels that exist", async () => {
     for (const { expr } of alerts) {
       for (const [, name, matchers] of expr.matchAll(/(\w+)\{([^}]*)\}/g)) {
-        const sample = name === "up" ? { labels: {} } : samples.find((sample) => sample.name === name);
-        assert.ok(sample, `${name} is not served`);
+        const labels = (await query(name)).flatMap(({ metric }) => Object.keys(metric));
         const grouping = expr.match(/ by \(([^)]*)\)/)?.[1].split(", ") ?? [];
         const selected = [...matchers.matchAll(/(\w+)[=!]/g)].map(([, label]) => label);
         for (const label of name === "reroll_leader" ? selected : [...selected, ...grouping]) {
-          assert.ok(label in { ...TARGET, ...sample.labels }, `${name} has no label ${label}`);
+          assert.ok(labels.includes(label), `${name} has no label ${label}`);
         }
       }
     }

@@ -11,6 +11,7 @@ Deno.test("the pod may read exactly the variables that the program reads", () =>
     "KUBERNETES_SERVICE_PORT",
     "REROLL_SERVICE_ACCOUNT_DIR",
     "DENO_TLS_CA_STORE",
+    "GOMAXPROCS",
     "NO_PROXY",
     "no_proxy",
   ];

@@ -1,11 +1,13 @@
-/** `deno task demo --node`: reroll runs from its image on a real node, and real pods change their answer. */
+/** `deno task demo --node`: reroll runs from its image on a real node, real pods change their answer, and a bad
+ * value is rolled back. */
 import { once } from "node:events";
+import { run } from "../child.ts";
 import type { ControlPlane } from "../control_plane/control_plane.ts";
 import { show, step } from "../demo_output.ts";
 import { eventually } from "../eventually.ts";
 import { findProgram } from "../programs/find.ts";
 import { projectPath } from "../project.ts";
-import { loadRerollImage } from "./image.ts";
+import { IMAGE_REPOSITORY, loadRerollImage } from "./image.ts";
 import { enterCommand } from "./isolation.ts";
 import { startNode } from "./node.ts";
 
@@ -25,26 +27,57 @@ export async function demoOnNode(keep: boolean): Promise<void> {
   await plane.kubectl("apply", "-f", projectPath("tools/node/demo.yaml"));
   await showAnswersUntil(plane, "blue");
 
-  step("Building reroll's image from the Containerfile, and running kubectl apply -k manifests.");
+  step("Building reroll's image from the Containerfile, and installing the chart with pins.");
   await loadRerollImage();
-  await plane.kubectl("apply", "-k", projectPath("manifests"));
-  await eventually(async () => {
-    const path = "/apis/apps/v1/namespaces/default/deployments/shop";
-    const { metadata } = await plane.request<{ metadata: { annotations: Record<string, string> } }>("GET", path);
-    return metadata.annotations["reroll.dev/seen"];
-  }, PATIENT);
+  const where = [`--kubeconfig=${plane.kubeconfig}`, "--namespace=reroll", "--create-namespace"];
+  const values = `--set=image.repository=${IMAGE_REPOSITORY},pin=true`;
+  await run(await findProgram("helm"), ["install", "reroll", projectPath("manifests/chart"), values, ...where], {
+    env: { HOME: plane.dir },
+  });
+  await eventually(() => recordOf(plane), PATIENT);
   show("reroll runs in a pod, and has adopted shop.");
 
   step("Changing the ConfigMap: color=green.");
   await plane.request("PATCH", `${CORE}/configmaps/settings`, { data: { color: "green" } });
   await showAnswersUntil(plane, "green");
 
-  if (!keep) return step("Done: every pod answers green. Add --keep to play with the cluster yourself.");
+  step("Pinning shop, which rolls it once.");
+  await plane.kubectl("annotate", "deployment/shop", "reroll.dev/pin=true");
+  await eventually(async () => {
+    const { pins, sent } = await recordOf(plane);
+    return pins?.good && !sent;
+  }, PATIENT);
+
+  step("Changing the ConfigMap to a value on which the app crashes, and then deleting every pod, as a drain would.");
+  await plane.request("PATCH", `${CORE}/configmaps/settings`, { data: { color: "broken" } });
+  await eventually(async () => (await recordOf(plane)).sent, PATIENT);
+  await plane.kubectl("delete", "pods", "--all");
+  await showAnswersUntil(plane, "green");
+  const rollback = await eventually(async () => {
+    const { items } = await plane.request<{ items: { message: string }[] }>(
+      "GET",
+      `${CORE}/events?fieldSelector=reason=RolledBack`,
+    );
+    return items[0];
+  }, PATIENT);
+  show(`Event RolledBack: ${rollback.message}`);
+
+  if (!keep) {
+    return step(
+      "Done: the ConfigMap is still broken, and every pod answers green. Add --keep to play with the cluster yourself.",
+    );
+  }
   const kubectl = `${enterCommand()} ${await findProgram("kubectl")} --kubeconfig=${plane.kubeconfig}`;
   step("Everything keeps running until Ctrl-C. In another terminal, as root:");
   show(`${kubectl} patch configmap settings -p '{"data":{"color":"red"}}'`);
   show(`${kubectl} get pods --all-namespaces`);
   await once(plane.stopped, "abort");
+}
+
+async function recordOf(plane: ControlPlane): Promise<{ sent?: object; pins?: { good?: object } }> {
+  const path = "/apis/apps/v1/namespaces/default/deployments/shop";
+  const { metadata } = await plane.request<{ metadata: { annotations: Record<string, string> } }>("GET", path);
+  return JSON.parse(metadata.annotations["reroll.dev/seen"] ?? "");
 }
 
 /** Prints each new answer of a pod, until the Deployment has all its pods and no other, and each answers `color`. */

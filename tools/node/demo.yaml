@@ -27,7 +27,7 @@ spec:
           command:
             - sh
             - -c
-            - trap 'exit 0' TERM; printf %s "$color" >/tmp/color; httpd -f -p 8080 -h /tmp & wait
+            - trap 'exit 0' TERM; [ "$color" != broken ] || exit 1; printf %s "$color" >/tmp/color; httpd -f -p 8080 -h /tmp & wait
           envFrom:
             - configMapRef:
                 name: settings

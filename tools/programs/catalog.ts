@@ -1,4 +1,4 @@
-/** The programs that the tools and tests can ask for, each with the conda-forge package that holds it. */
+/** The programs that the tools and tests can ask for, each with the conda-forge packages that it needs. */
 export const CONDA_PACKAGES = {
   "etcd": "etcd=3.4.16",
   "etcdctl": "etcd=3.4.16",
@@ -10,6 +10,7 @@ export const CONDA_PACKAGES = {
   "helm": "kubernetes-helm=4.2.0",
   "kustomize": "kustomize=5.8.1",
   "actionlint": "actionlint=1.7.12",
+  "tofu": "opentofu=1.11.5 terraform-provider-kubernetes=3.1.0",
   "bwrap": "bubblewrap=0.11.1",
 } as const;
 

@@ -57,7 +57,7 @@ export async function findProgram(name: ProgramName, options: FindOptions = {}):
 }
 
 function condaOrigin(spec: string, cache: string, path: string[]): Origin {
-  const prefix = join(cache, `${spec.replace("=", "-")}-${PLATFORM}`);
+  const prefix = join(cache, `${spec.replace(/[= ]/g, "-")}-${PLATFORM}`);
   return {
     title: "conda-forge",
     prefix,

@@ -7,7 +7,7 @@ import type { EnvtestRelease } from "./catalog.ts";
 /** This machine, as envtest's archives name it. */
 export const PLATFORM = `${Deno.build.os}-${Deno.build.arch === "x86_64" ? "amd64" : "arm64"}`;
 
-/** Installs one package with micromamba, mamba or conda, so that its programs are in `prefix/bin`. */
+/** Installs the packages of `spec` with micromamba, mamba or conda, so that its programs are in `prefix/bin`. */
 export async function installFromConda(conda: string, spec: string, prefix: string): Promise<void> {
   await run(conda, [
     "create",
@@ -18,7 +18,7 @@ export async function installFromConda(conda: string, spec: string, prefix: stri
     "--override-channels",
     "-c",
     "conda-forge",
-    spec,
+    ...spec.split(" "),
   ]);
 }
 

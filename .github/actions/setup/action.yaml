@@ -3,10 +3,10 @@ description: Installs Deno and micromamba, and lets the tests make user namespac
 runs:
   using: composite
   steps:
-    - uses: denoland/setup-deno@v2
+    - uses: denoland/setup-deno@667a34cdef165d8d2b2e98dde39547c9daac7282 # v2.0.4
       with:
         deno-version: 2.9.6
-    - uses: mamba-org/setup-micromamba@v3
+    - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
       with:
         init-shell: none
     # Ubuntu keeps user namespaces from bwrap and unshare, which stand in for a pod.

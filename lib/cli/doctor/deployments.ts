@@ -1,8 +1,9 @@
 /** Recognises the Deployment of a reroll, Reloader or Wave controller, and reads its settings. */
 
 import type { KubeObject } from "../../api/types.ts";
-import { dig, listAt, numberAt, textAt } from "../../base/json.ts";
+import { listAt, numberAt, textAt } from "../../base/json.ts";
 import { type ParseResult, parseSettings } from "../../options/parse.ts";
+import { isFromReloaderChart, probePortsOf } from "../../workload/probes.ts";
 import type { ObjectName } from "../reports.ts";
 
 /** What `doctor` keeps of a Deployment that may run a controller. */
@@ -13,7 +14,7 @@ export interface ControllerDeployment extends ObjectName {
   readonly account: string;
   readonly replicas: number;
   readonly available: number;
-  /** The ports that the controller's container is probed on. */
+  /** The ports that the controller's container is probed on. Empty under Reloader's chart, where reroll opens them all. */
   readonly probePorts: readonly number[];
   /**
    * The settings in the container's arguments and environment. Values from a ConfigMap or Secret are not looked up.
@@ -42,15 +43,6 @@ function settingsOf(container: unknown, namespace: string): ParseResult {
   return parseSettings(args, (name) => variables.get(name));
 }
 
-function probePortsOf(container: unknown): number[] {
-  const ports = ["livenessProbe", "readinessProbe", "startupProbe"].map((probe) => {
-    const port = dig(container, probe, "httpGet", "port");
-    return numberAt(port) ??
-      numberAt(listAt(container, "ports").find((named) => port && dig(named, "name") === port), "containerPort");
-  });
-  return [...new Set(ports.filter((port) => port !== undefined))];
-}
-
 export function readDeployment(object: KubeObject): ControllerDeployment {
   const { namespace = "", name } = object.metadata;
   const productIn = (container: unknown) => productOf(textAt(container, "image") ?? "");
@@ -64,7 +56,7 @@ export function readDeployment(object: KubeObject): ControllerDeployment {
     account: textAt(object, "spec", "template", "spec", "serviceAccountName") ?? "default",
     replicas: numberAt(object, "spec", "replicas") ?? 1,
     available: numberAt(object, "status", "availableReplicas") ?? 0,
-    probePorts: probePortsOf(container),
+    probePorts: isFromReloaderChart(container) ? [] : probePortsOf(container),
     parsed: product && product !== "Wave" ? settingsOf(container, namespace) : undefined,
   };
 }

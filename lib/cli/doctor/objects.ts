@@ -124,7 +124,9 @@ export async function checkObjects(
       workloads.add(uid);
       const policy = policyOf(workload, undefined, settings);
       strategies.add(policy.reloadStrategy);
-      const unpinned = whyPinIsIgnored(workload, policy, settings);
+      const unpinned = whyPinIsIgnored(workload, policy, {
+        enablePins: settings.enablePins || !installation.namespace,
+      });
       if (unpinned) report(subject, [`reroll.dev/pin is ignored: ${unpinned}`]);
       report(subject, mistakes);
       for (const ref of namedSources(workload)) if (ref.namespace !== namespace) crossNamespace.push([subject, ref]);

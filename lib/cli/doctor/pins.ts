@@ -3,7 +3,7 @@ import type { KubeObject } from "../../api/types.ts";
 import { textAt } from "../../base/json.ts";
 import type { Settings } from "../../options/settings.ts";
 import { type Finding, finding } from "../reports.ts";
-import { Session } from "../session.ts";
+import type { Session } from "../session.ts";
 import { isServed } from "./controller.ts";
 
 const POLICIES = [

@@ -20,7 +20,7 @@ import { findPods } from "../../tracker/pods.ts";
 import { findPort, parseEndpoint, whyEndpointIsRefused } from "../../workload/endpoint.ts";
 import { readPod } from "../../workload/pod.ts";
 import { referenceOf } from "../../workload/workload.ts";
-import { DONE, Step, type StepResult } from "../steps/step.ts";
+import { DONE, type Step, type StepResult } from "../steps/step.ts";
 import { type Deliver, type DeliveryInput, isSameForRoll } from "./delivery.ts";
 import { byRestart, byTemplate } from "./template.ts";
 

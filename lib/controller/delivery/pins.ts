@@ -13,7 +13,7 @@ import { recordText } from "../../record/state.ts";
 import { readSource } from "../../source/source.ts";
 import { absentCopyName, formatPins, parsePins, PINS_ANNOTATION, pinsMarker } from "../../workload/pins.ts";
 import { referenceOf } from "../../workload/workload.ts";
-import { AGAIN_SOON, DONE, Step, type StepResult } from "../steps/step.ts";
+import { AGAIN_SOON, DONE, type Step, type StepResult } from "../steps/step.ts";
 import { type Deliver, isSameForRoll, send } from "./delivery.ts";
 
 /** Makes sure that the copy exists. Resolves to false if the ConfigMap has other data by now. */

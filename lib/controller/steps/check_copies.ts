@@ -7,7 +7,7 @@ import { selectorOf } from "../../tracker/pods.ts";
 import { parsePins } from "../../workload/pins.ts";
 import { referenceOf } from "../../workload/workload.ts";
 import { createCopy } from "../delivery/pins.ts";
-import { Step, type StepResult } from "./step.ts";
+import type { Step, StepResult } from "./step.ts";
 
 /** Revisions are pruned and old pods end soon after a roll. So the checks are frequent at first, and then rare. */
 const SHORTEST_GAP_MS = 2000;

@@ -1,3 +1,5 @@
+# The chart adds its own namespace to each job="reroll". A series whose label `namespace` is a workload's or a watch's is
+# therefore written job='reroll', and joined to one of the same pod.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -28,6 +30,26 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: Rolls keep failing. Run kubectl reroll status -A.
+        - alert: RerollRolloutFailed
+          expr: >-
+            max by (namespace, kind, name) (
+              reroll_workload_state{job='reroll',state="failed"} and on (instance) reroll_leader{job="reroll"} == 1
+            )
+          labels: { severity: warning }
+          annotations:
+            summary: >-
+              The rollout of {{ $labels.kind }} {{ $labels.name }} failed on a change of its configuration.
+              Run kubectl reroll explain {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }}.
+        - alert: RerollRolledBack
+          expr: >-
+            max by (namespace, kind, name) (
+              reroll_workload_state{job='reroll',reason="rolled-back"} and on (instance) reroll_leader{job="reroll"} == 1
+            )
+          labels: { severity: warning }
+          annotations:
+            summary: >-
+              {{ $labels.kind }} {{ $labels.name }} was rolled back, and runs on an earlier copy of a ConfigMap.
+              Run kubectl reroll diff {{ $labels.kind }}/{{ $labels.name }} -n {{ $labels.namespace }}.
         # Holds, windows and pauses are left out: someone asked for those waits.
         - alert: RerollWorkloadsStuck
           expr: >-
@@ -40,13 +62,19 @@ spec:
           annotations:
             summary: Pods have been on old data for an hour ({{ $labels.reason }}). Run kubectl reroll status -A.
         - alert: RerollWatchFailing
-          expr: max by (namespace, resource) (reroll_watch_health{job="reroll",health="failing"}) == 1
+          expr: >-
+            max by (namespace, resource) (
+              reroll_watch_health{job='reroll',health="failing"} and on (instance) reroll_leader{job="reroll"}
+            )
           for: 10m
           labels: { severity: warning }
           annotations:
             summary: The watch on {{ $labels.resource }} keeps failing, so changes are seen late.
         - alert: RerollMissingRight
-          expr: max by (namespace, resource) (reroll_watch_health{job="reroll",health="forbidden"}) == 1
+          expr: >-
+            max by (namespace, resource) (
+              reroll_watch_health{job='reroll',health="forbidden"} and on (instance) reroll_leader{job="reroll"}
+            )
           for: 30m
           labels: { severity: info }
           annotations:

@@ -85,3 +85,8 @@ labels:
 - --leader-election-id={{ include "reroll.name" . }}
 {{- end }}
 {{- end }}
+
+{{/* Under --reuse-values, the values of an earlier release have no `enabled`. */}}
+{{- define "reroll.enabled" -}}
+{{ if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}

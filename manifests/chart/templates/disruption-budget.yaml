@@ -1,3 +1,4 @@
+{{- if include "reroll.enabled" . }}
 {{- if gt (int .Values.replicas) 1 }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -9,4 +10,5 @@ spec:
   selector:
     matchLabels:
       {{- include "reroll.selector" . | nindent 6 }}
+{{- end }}
 {{- end }}

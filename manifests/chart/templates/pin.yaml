@@ -1,3 +1,4 @@
+{{- if include "reroll.enabled" . }}
 {{- if .Values.pin }}
 {{- /* Releases in two namespaces may have the same name. */}}
 {{- $name := printf "%s-pin.%s" (include "reroll.name" .) .Release.Namespace }}
@@ -7,4 +8,5 @@
 {{- $policies = replace "/v1beta1" "/v1" $policies }}
 {{- end }}
 {{ $policies }}
+{{- end }}
 {{- end }}

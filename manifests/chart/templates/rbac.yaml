@@ -1,3 +1,4 @@
+{{- if include "reroll.enabled" . }}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
@@ -18,5 +19,6 @@ metadata:
 {{- $unique := printf "%s.%s" $name .Release.Namespace }}
 {{- range .Values.namespaces | default (list "") }}
 {{- include "reroll.grant" (dict "root" $ "name" $unique "namespace" . "rules" "reroll.rules") }}
+{{- end }}
 {{- end }}
 {{- end }}

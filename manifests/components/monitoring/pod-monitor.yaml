@@ -13,3 +13,5 @@ spec:
       app.kubernetes.io/name: reroll
   podMetricsEndpoints:
     - port: http
+      # reroll_workload_state must keep the namespace of its workload.
+      honorLabels: true

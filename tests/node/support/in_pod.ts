@@ -5,6 +5,7 @@ import { tempDir } from "../../../tools/at_exit.ts";
 import { ctr } from "../../../tools/node/containerd.ts";
 import { IMAGE_REPOSITORY, loadRerollImage } from "../../../tools/node/image.ts";
 import { projectPath } from "../../../tools/project.ts";
+import { installYaml } from "../../../tools/release/manifests.ts";
 import { eventually, type Json } from "../../support/cluster.ts";
 import { Metrics } from "../../support/metrics.ts";
 import { KubeObject } from "../../support/objects.ts";
@@ -50,6 +51,19 @@ export async function installManifests(cluster: NodeCluster, folder = "manifests
   const target = [`--kustomize=${projectPath(folder)}`, `--namespace=${namespace}`];
   await cluster.kubectl("apply", ...target);
   return new Installation(cluster, namespace, "reroll", () => cluster.kubectl("delete", ...target)).synced();
+}
+
+/** Runs `kubectl apply -f` on a release's `install.yaml`, which acts on every namespace too. */
+export async function installRelease(cluster: NodeCluster): Promise<Installation> {
+  await loadRerollImage();
+  const scratch = tempDir("release");
+  const file = join(scratch.path, "install.yaml");
+  await Deno.writeTextFile(file, await installYaml({ repository: IMAGE_REPOSITORY }));
+  await cluster.kubectl("apply", `--filename=${file}`);
+  return new Installation(cluster, "reroll", "reroll", async () => {
+    using _ = scratch;
+    await cluster.kubectl("delete", `--filename=${file}`);
+  }).synced();
 }
 
 /** reroll's Deployment. Disposing of it uninstalls reroll, and waits until its pods are gone. */

@@ -1,4 +1,6 @@
 /** Pods that mount a source, and read it again when their endpoint is called. */
+import { AUTO, type Scenario } from "../../support/scenario.ts";
+import { type App, type AppOptions, createApp } from "./app.ts";
 
 export const IN_PLACE = { ...AUTO, "reroll.dev/reload-strategy": "in-place" };
 export const RELOAD_PATH = "/cgi-bin/reload";

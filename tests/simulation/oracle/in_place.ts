@@ -1,7 +1,7 @@
 /** What a delivery in place promises, beside what every delivery does. */
 import { BAD, type Ref, SOURCES, WEB } from "../cluster/objects.ts";
 import type { Setup } from "../history.ts";
-import { altersRecord, Journal } from "./journal.ts";
+import { altersRecord, type Journal } from "./journal.ts";
 
 export const reloadsInPlace = ({ feature }: Setup, workload: Ref): boolean =>
   feature === "in-place" && workload === WEB;

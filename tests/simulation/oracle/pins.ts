@@ -4,7 +4,7 @@ import { BAD, copyOf, type Json, pinsOf, type Ref, SOURCES, templateOf, WEB } fr
 import { copiesIn, type Write } from "../cluster/store.ts";
 import type { Setup } from "../history.ts";
 import { isComplete } from "./gates.ts";
-import { Journal } from "./journal.ts";
+import type { Journal } from "./journal.ts";
 
 export const isPinned = ({ feature }: Setup, workload: Ref): boolean => feature === "pins" && workload === WEB;
 
@@ -26,8 +26,10 @@ export const hadPins = (journal: Journal, pins: string): boolean =>
 
 /** Whether reroll writes the pins that it has just rolled back, although nobody has done anything since they failed. */
 export function retriesRolledBackPins(journal: Journal, pins: string): boolean {
-  const [failed, rollback] = pinWrites(journal).slice(-2);
-  return rollback?.writer === "reroll" && pinsIn(failed!.after) === pins &&
+  const writes = pinWrites(journal);
+  const [failed, rollback] = writes.slice(-2);
+  const wentBack = writes.slice(0, -2).some(({ after }) => pinsIn(after) === pinsIn(rollback?.after));
+  return wentBack && rollback?.writer === "reroll" && pinsIn(failed!.after) === pins &&
     [WEB, ...SOURCES].flatMap((ref) => journal.store.writesTo(ref))
       .every(({ writer, version, ref }) =>
         writer !== "user" || version < (ref === WEB ? failed!.version : journal.restBefore(failed!.version)) ||

@@ -1,6 +1,6 @@
 /** What stages promise. */
 import { API, DB, type Ref, same, WEB } from "../cluster/objects.ts";
-import { Journal, type Roll } from "./journal.ts";
+import type { Journal, Roll } from "./journal.ts";
 import { findLimit, OLD_POD_LIMITS } from "./limits.ts";
 
 /** The workloads that exist, are of an earlier stage, and follow a source of the name of one of this workload's. */
@@ -22,7 +22,10 @@ export function overtakesEarlierStage(journal: Journal, roll: Roll): boolean {
   // Another namespace does not wait for a workload that its own annotations delay, or that waits for such a one.
   const hasOwnDelay = (other: Ref) =>
     /hold|mode|window|debounce/.test(Object.keys(store.get(other)?.metadata.annotations ?? {}).join());
+  // docs/safe-delivery.md states the limit: a kind that reroll has never been allowed to list is not waited for.
   const counts = (other: Ref) =>
+    roll.sender.position(other.plural, other.namespace) > 0 &&
+    roll.sender.position("namespaces", other.namespace) > 0 &&
     isUntouched(other) &&
     (other.namespace === roll.workload.namespace || (isUntouched(DB) && ![other, DB].some(hasOwnDelay)));
   return journal.waitingEdits(roll).some(({ ref: own }) =>

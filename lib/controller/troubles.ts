@@ -1,0 +1,63 @@
+/** Finds the conditions of a workload that `--alert-on` can name, apart from a roll. */
+import { describeFailure, rolloutOf } from "../decide/rollout.ts";
+import type { Occurrence } from "../occurrence.ts";
+import { rolledBackChanges } from "../record/pins.ts";
+import { changesOf } from "../record/sources.ts";
+import type { WorkloadState } from "../record/state.ts";
+import { sourceRef } from "../source/id.ts";
+import type { Cause } from "../source/source.ts";
+import type { Tracker } from "../tracker/tracker.ts";
+import type { Conditions } from "./warnings.ts";
+
+type Trouble = Omit<Extract<Occurrence, { type: "trouble" }>, "type" | "object">;
+
+/** The changes of the last delivery. The record has their keys, so they are known even after a restart. */
+function lastCauses({ history, workload }: WorkloadState): Cause[] {
+  return (history?.at(-1)?.changes ?? []).flatMap(({ source, keys }) => {
+    const ref = sourceRef(source, workload.namespace);
+    return ref ? [{ ...ref, what: "changed", keys }] : [];
+  });
+}
+
+function whyItFailed(state: WorkloadState, tracker: Tracker): string | undefined {
+  const rollout = rolloutOf(state, tracker.settings, tracker.now());
+  return rollout.state === "failed"
+    ? `the rollout ${describeFailure(state, rollout)}`
+    : rolledBackChanges(state).values().next().value;
+}
+
+/** Each trouble that the workload has now. Its key changes only if it is a new one. */
+export function* troublesOf(
+  state: WorkloadState,
+  { rollout }: Conditions,
+  tracker: Tracker,
+): Generator<[key: string, Trouble]> {
+  if (rollout.state === "failed") {
+    const reason = `the rollout ${describeFailure(state, rollout)}`;
+    yield [`failure ${state.sent?.at ?? state.roll?.at}`, { what: "failure", causes: lastCauses(state), reason }];
+  }
+  const rolledBack = rolledBackChanges(state);
+  if (rolledBack.size === 0 && !state.sources.values().some(({ halt }) => halt)) return;
+  for (const { id, cause, got: { halt }, pending } of changesOf(state, tracker)) {
+    const why = rolledBack.get(id);
+    if (why) {
+      const causes = [lastCauses(state).find(({ kind, name }) => kind === cause.kind && name === cause.name) ?? cause];
+      yield [`rollback ${id} ${pending.data}`, { what: "rollback", causes, reason: why }];
+    } else if (halt) {
+      const failed = tracker.stateOf(halt.uid);
+      const detail = failed && whyItFailed(failed, tracker);
+      const reason = `${halt.workload} in ${halt.namespace ?? state.workload.namespace} failed on it${
+        detail ? `, because ${detail}` : ""
+      }`;
+      yield [`halt ${id} ${halt.digest}`, { what: "halt", causes: [cause], reason }];
+    }
+  }
+}
+
+/** Undefined until the workload has every change, and its rollout has ended. */
+export function recoveryOf(state: WorkloadState, { rollout }: Conditions): Trouble | undefined {
+  const isCurrent = rollout.state === "none" && !state.sources.values().some(({ stale }) => stale);
+  return isCurrent
+    ? { what: "recovery", causes: lastCauses(state), reason: "every pod has the present data" }
+    : undefined;
+}
