@@ -26,6 +26,8 @@ export type Occurrence =
     readonly what: "failure" | "halt" | "rollback" | "recovery";
     readonly object: ObjectReference;
     readonly causes: readonly Cause[];
+    /** The unsalted digests of those sources. They tell one change from another, and never leave the process. */
+    readonly data: string;
     /** What went wrong, with the pod's reason if that is known. */
     readonly reason: string;
   }

@@ -13,13 +13,13 @@ import { APPROVE_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
 import { isApproved } from "../record/approval.ts";
 import { describeCauses } from "../source/wording.ts";
-import { recoveryOf, troublesOf } from "./troubles.ts";
+import { presentDataOf, recoveryOf, type Trouble, troublesOf } from "./troubles.ts";
 
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
 const WAIT_KEY_PREFIX = "wait:";
-/** The key of a workload that has had a trouble, and has not been current since. */
-const UNRECOVERED = "unrecovered";
+/** Starts the key of a workload that has had a trouble, and has not been current since. Its sources follow, as JSON. */
+const UNRECOVERED_KEY_PREFIX = "unrecovered:";
 
 /**
  * A wait is reported again when its key changes. The key of a hold or a stage is its detail, which tells the user what
@@ -67,12 +67,18 @@ export class Announcer {
         message: `${APPROVE_ANNOTATION} lets this change through: ${causes}`,
       });
     }
+    const reportTrouble = (trouble: Trouble) =>
+      this.#report({ type: "trouble", object, data: presentDataOf(trouble, this.#tracker), ...trouble });
     const troubles = [...troublesOf(state, conditions, this.#tracker)];
-    for (const [key, trouble] of troubles) if (begins(key)) this.#report({ type: "trouble", object, ...trouble });
-    if (troubles.length > 0 || announced.includes(UNRECOVERED)) {
-      const recovery = troubles.length === 0 && recoveryOf(state, conditions);
-      if (recovery) this.#report({ type: "trouble", object, ...recovery });
-      else current.push(UNRECOVERED);
+    for (const [key, trouble] of troubles) if (begins(key)) reportTrouble(trouble);
+    const unrecovered = announced.find((key) => key.startsWith(UNRECOVERED_KEY_PREFIX));
+    if (troubles[0]) {
+      const sources = troubles[0][1].causes.map(({ kind, namespace, name }) => ({ kind, namespace, name }));
+      current.push(UNRECOVERED_KEY_PREFIX + JSON.stringify(sources));
+    } else if (unrecovered) {
+      const recovery = recoveryOf(state, conditions, JSON.parse(unrecovered.slice(UNRECOVERED_KEY_PREFIX.length)));
+      if (recovery) reportTrouble(recovery);
+      else current.push(unrecovered);
     }
 
     const { wait } = conditions;

@@ -5,17 +5,17 @@ import { rolledBackChanges } from "../record/pins.ts";
 import { changesOf } from "../record/sources.ts";
 import type { WorkloadState } from "../record/state.ts";
 import { sourceRef } from "../source/id.ts";
-import type { Cause } from "../source/source.ts";
+import type { Cause, SourceRef } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import type { Conditions } from "./warnings.ts";
 
-type Trouble = Omit<Extract<Occurrence, { type: "trouble" }>, "type" | "object">;
+export type Trouble = Omit<Extract<Occurrence, { type: "trouble" }>, "type" | "object" | "data">;
 
 /** The changes of the last delivery. The record has their keys, so they are known even after a restart. */
 function lastCauses({ history, workload }: WorkloadState): Cause[] {
-  return (history?.at(-1)?.changes ?? []).flatMap(({ source, keys }) => {
+  return (history?.at(-1)?.changes ?? []).flatMap(({ source, keys, moreKeys }) => {
     const ref = sourceRef(source, workload.namespace);
-    return ref ? [{ ...ref, what: "changed", keys }] : [];
+    return ref ? [{ ...ref, what: "changed", keys, moreKeys }] : [];
   });
 }
 
@@ -54,10 +54,19 @@ export function* troublesOf(
   }
 }
 
-/** Undefined until the workload has every change, and its rollout has ended. */
-export function recoveryOf(state: WorkloadState, { rollout }: Conditions): Trouble | undefined {
-  const isCurrent = rollout.state === "none" && !state.sources.values().some(({ stale }) => stale);
-  return isCurrent
-    ? { what: "recovery", causes: lastCauses(state), reason: "every pod has the present data" }
-    : undefined;
+/** Undefined until the workload runs with every change, and its rollout has ended. `troubled` names the sources. */
+export function recoveryOf(
+  { workload, sources }: WorkloadState,
+  { rollout }: Conditions,
+  troubled: readonly SourceRef[],
+): Trouble | undefined {
+  // A workload without pods has no failing rollout, but nothing shows that its pods would start.
+  if (workload.terminating || workload.progress.replicas === 0) return undefined;
+  if (rollout.state !== "none" || sources.values().some(({ stale }) => stale)) return undefined;
+  const causes = troubled.map((ref): Cause => ({ ...ref, what: "changed", keys: [] }));
+  return { what: "recovery", causes, reason: "every pod has the present data" };
+}
+
+export function presentDataOf({ causes }: Trouble, tracker: Tracker): string {
+  return causes.map((cause) => tracker.getSource(cause)?.source?.digest).join();
 }

@@ -45,6 +45,9 @@ const escapeMarkdown: Escape = (text) => escapeHtml(text).replace(/[\\`*_~#[\]]/
 /** In Google Chat, `<` and `>` make a link or a mention. Outside widgets they cannot be escaped, only replaced. */
 const replaceAngleBrackets: Escape = (text) => text.replaceAll("<", "‹").replaceAll(">", "›");
 
+/** Slack and Google Chat have no escape for `*` and `_`, but show a code span as it is. */
+const asCode = (escape: Escape): Escape => (text) => text && `\`${escape(text).replaceAll("`", "'")}\``;
+
 /** The text of an alert in Reloader v1's format: a single line. */
 function sentence(alert: Alert, escape: Escape): string {
   if (alert.trouble) return lines(alert, escape).join(" | ");
@@ -82,6 +85,10 @@ function facts(alert: Alert, escape: Escape): { name: string; value: string }[] 
 function lines(alert: Alert, escape: Escape): string[] {
   const items = facts(alert, escape).map(({ name, value }) => `${name}: ${value}`);
   return [escape(alert.additional), TITLES[alert.type], ...items].filter(Boolean);
+}
+
+function slackLines(alert: Alert): string {
+  return lines(alert, alert.trouble ? asCode(escapeHtml) : escapeHtml).join("\n");
 }
 
 function slackAttachment(alert: Alert, text: string): Payload {
@@ -148,18 +155,21 @@ function structuredEvent(alert: Alert): Payload {
 }
 
 function rawSentence(alert: Alert): Payload {
-  return plainText(sentence(alert, printable).replaceAll("*", ""));
+  const text = sentence(alert, printable);
+  return plainText(alert.trouble ? text : text.replaceAll("*", ""));
 }
 
 const SINKS = {
   slack: {
-    v1: (alert) =>
-      slackAttachment(alert, alert.trouble ? lines(alert, escapeHtml).join("\n") : sentence(alert, escapeHtml)),
-    v2: (alert) => slackAttachment(alert, lines(alert, escapeHtml).join("\n")),
+    v1: (alert) => slackAttachment(alert, alert.trouble ? slackLines(alert) : sentence(alert, escapeHtml)),
+    v2: (alert) => slackAttachment(alert, slackLines(alert)),
   },
   teams: { v1: (alert) => json({ text: sentence(alert, escapeMarkdown) }), v2: messageCard },
   teamsWorkflow: { v1: adaptiveCard, v2: adaptiveCard },
-  gchat: { v1: (alert) => json({ text: sentence(alert, replaceAngleBrackets) }), v2: chatCard },
+  gchat: {
+    v1: (alert) => json({ text: sentence(alert, alert.trouble ? asCode(replaceAngleBrackets) : replaceAngleBrackets) }),
+    v2: chatCard,
+  },
   webex: {
     v1: (alert) => json({ markdown: sentence(alert, escapeMarkdown) }),
     v2: (alert) => json({ markdown: lines(alert, escapeMarkdown).join("  \n") }),

@@ -25,8 +25,8 @@ export class TroubleGroups {
   }
 
   add(trouble: Trouble): void {
-    // The namespace is left out, so that the copies of a replicated source count as one change.
-    const key = [trouble.what, ...trouble.causes.map(({ kind, name }) => `${kind}/${name}`)].join();
+    // The key has the data and not the namespace, so that the copies of a replicated source count as one change.
+    const key = [trouble.what, trouble.data, ...trouble.causes.map(({ kind, name }) => `${kind}/${name}`)].join();
     const now = this.#clock.monotonic();
     this.#groups.get(key)?.troubles.push(trouble);
     const group = this.#groups.getOrInsert(key, { troubles: [trouble], since: now });

@@ -46,7 +46,7 @@ function list<T>(
 export const ignoredNamespaces = list("NAMES", (texts, tolerate) => {
   const names = csvItems(texts, tolerate);
   if (!names.every((name) => isNamespaceName(name) || compileNamespacePattern(name))) {
-    tolerate("must list names of namespaces, or patterns", "any other item matches nothing");
+    tolerate("must list names of namespaces, or patterns without a comma", "any other item matches nothing");
   } else if (names.some((name) => /[-\w]\*/.test(name))) {
     tolerate("has a * that only repeats the character before it", "write .* for any text, as in preview-.*");
   }

@@ -150,8 +150,9 @@ function* noEffectWarnings(settings: Settings, given: Values): Iterable<string> 
     yield "alerts are on, but neither --alert-webhook-url nor ALERT_WEBHOOK_URL says where to send them";
   }
   if (
-    settings.alertWebhookUrl && !("alertOnReload" in given) && settings.alertFormat === "v1" && !("alertOn" in given)
+    settings.alertWebhookUrl && !("alertOnReload" in given) && settings.alertFormat === "v1" &&
+    settings.alertOn.includes("roll")
   ) {
-    yield "an alert URL is set, but alerts are off: set ALERT_ON_RELOAD=true or --alert-format=v2";
+    yield "an alert URL is set, but alerts are off for rolls: set ALERT_ON_RELOAD=true or --alert-format=v2";
   }
 }

@@ -120,6 +120,8 @@ export interface Cause {
   readonly what: SourceEvent | "pinned" | "unpinned";
   /** The keys that changed, possibly thousands. Empty if this process did not see the change happen. */
   readonly keys: readonly string[];
+  /** How many further keys changed, where `keys` comes from the record, which names only a few. */
+  readonly moreKeys?: number | undefined;
   readonly manager?: string;
 }
 

@@ -22,7 +22,8 @@ export function describeObject({ kind, namespace, name }: ObjectReference | Caus
 
 export function describeCauses(causes: readonly Cause[]): string {
   return someOf(causes, MAX_CAUSES, (cause) => {
-    const keys = cause.keys.length > 0 ? ` (${someOf(cause.keys, MAX_KEYS, shortened)})` : "";
+    const more = cause.moreKeys ? ` and ${cause.moreKeys} more` : "";
+    const keys = cause.keys.length > 0 ? ` (${someOf(cause.keys, MAX_KEYS, shortened)}${more})` : "";
     return `${describeObject(cause)} ${HAPPENED[cause.what]}${keys}`;
   });
 }

@@ -133,3 +133,17 @@ Deno.test("in every sink and format a failure says so, and names the source, the
     }
   }
 });
+
+Deno.test("the keys and the reason of a failure stay text, and keys that are left out are counted", () => {
+  const place = { namespace: "shop", name: "web" };
+  const alert = {
+    type: "failure",
+    object: { apiVersion: "apps/v1", kind: "Deployment", uid: "1", ...place },
+    causes: [{ kind: "ConfigMap", ...place, what: "changed", keys: ["__X__"], moreKeys: 15 }],
+    at: new Date(0),
+    trouble: { reason: "a *b* `c`", others: [] },
+  };
+  const bodyFor = (alertSink) => alertPayload({ ...NO_ALERTS, alertSink, alertFormat: "v1" }, alert).body;
+  for (const sink of ["slack", "gchat"]) assert.match(bodyFor(sink), /`[^`]*\(__X__ and 15 more\)`.*`a \*b\* 'c'`/);
+  assert.match(bodyFor("raw"), /a \*b\* `c`/);
+});
