@@ -58,10 +58,10 @@ Deno.test("delivery in place", async (t) => {
     createReloadingApp(ns, "control", { annotations: { ...AUTO, "reroll.dev/hold": "true" } }),
     createReloadingApp(ns, "slow"),
   ]);
-  const secondsUntilNew = async ({ source, app }: typeof watcher) => {
+  const secondsUntilNew = async ({ source, app }: typeof watcher, value = "new") => {
     const changedAt = performance.now();
-    await source.set({ key: "new" });
-    await filesHave(app, "new");
+    await source.set({ key: value });
+    await filesHave(app, value);
     return ((performance.now() - changedAt) / 1000).toFixed(1);
   };
   const kubelet = await kubeletPid();
@@ -73,7 +73,8 @@ Deno.test("delivery in place", async (t) => {
 
   await concurrently(t, {
     async "a changed file reaches every pod, with no pod replaced and the template untouched"() {
-      // By the time that the first is measured, no pod is starting, which would make its kubelet refresh it anyway.
+      // A kubelet syncs a pod that has just started several times, so the first change can arrive early by chance.
+      await secondsUntilNew(control, "first");
       const [byKubelet, byReroll] = [await secondsUntilNew(control), await secondsUntilNew(watcher)];
       console.log(`The file was in every pod after ${byReroll} s. Left to the kubelet, it took ${byKubelet} s.`);
       await reloadEnded(watcher.app);

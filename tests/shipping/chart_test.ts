@@ -206,3 +206,11 @@ Deno.test("installed by Helm", async (t) => {
     await installed.lackedNoRight(reroll);
   });
 });
+
+Deno.test("a memory limit below the default request lowers the request", async () => {
+  for (const [limit, request] of [["128Mi", "128Mi"], ["150M", "150M"], ["200Mi", "144Mi"], ["1Gi", "144Mi"]]) {
+    const { resources } = containerOf(await render({ resources: { limits: { memory: limit } } }));
+    assert.deepEqual([resources.limits.memory, resources.requests.memory], [limit, request]);
+  }
+  assert.ok(containerOf(await render({ resources: { limits: null, requests: null } })));
+});

@@ -90,3 +90,17 @@ labels:
 {{- define "reroll.enabled" -}}
 {{ if ne (toString .Values.enabled) "false" }}true{{ end }}
 {{- end }}
+
+{{- /* The API server refuses a request above its limit, so a user who lowers only the limit lowers the request too. */}}
+{{- define "reroll.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- $limit := dig "limits" "memory" "" $resources | toString }}
+{{- $request := dig "requests" "memory" "" $resources | toString }}
+{{- if and (regexMatch "^[0-9]+Mi?$" $limit) (regexMatch "^[0-9]+Mi$" $request) }}
+{{- $limitBytes := mul (regexFind "[0-9]+" $limit) (ternary 1048576 1000000 (hasSuffix "i" $limit)) }}
+{{- if lt $limitBytes (mul (trimSuffix "Mi" $request) 1048576) }}
+{{- $_ := set $resources.requests "memory" $limit }}
+{{- end }}
+{{- end }}
+{{- toYaml $resources }}
+{{- end }}
