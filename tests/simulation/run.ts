@@ -181,6 +181,8 @@ export class Run {
       ? 1
       : QUIET_MS * (this.history.setup.feature === "pins" ? 2 : 1);
     while (clock.monotonic() - this.#lastWriteAt < quietMs) {
+      // A broken rule can make reroll write without end, and is then the better verdict.
+      if (this.oracle.violation) throw this.oracle.violation;
       if (clock.monotonic() - startedAt > LONGEST_REST_MS) throw new Error("reroll never stops writing");
       await clock.advance(Math.min(90_000, quietMs + 5000));
       for (const feed of feeds) feed.bookmark();

@@ -30,7 +30,7 @@ export const GATE_SABOTAGE: Record<string, Sabotage> = {
     rule: "data that was rolled back waits",
     ...gate("rolledBack"),
     caught: /had been rolled back/,
-    seed: 1,
+    seed: 72,
   },
   earlierStage: {
     rule: "a roll waits for earlier stages",
