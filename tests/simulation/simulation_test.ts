@@ -12,6 +12,10 @@ Deno.test("no seeded history breaks a promise, or needs a limit more often than 
   assert.ok(rolls > 1000, `only ${rolls} rolls were exercised`);
 });
 
+Deno.test("putting back pins that an undo dropped carries no change, so a roll may follow", async () => {
+  assert.equal((await search(1, 1421)).failure, undefined);
+});
+
 Deno.test("every gate has a sabotage", () => {
   assert.deepEqual(GATES.map(({ name }) => name).sort(), Object.keys(GATE_SABOTAGE).sort());
 });

@@ -16,6 +16,7 @@ import {
   isPinned,
   pinFaultAtRest,
   pinsWrittenBy,
+  restoresDroppedPins,
   retriesRolledBackPins,
   wasRolledBack,
 } from "./pins.ts";
@@ -32,6 +33,8 @@ const isRoll = ({ method, body }: ApiRequest): boolean =>
 
 export class Oracle implements Observer {
   violation: Violation | undefined;
+  /** These writes go back to an earlier pod template, so they carry no change. */
+  readonly #restorations = new Set<Roll>();
   readonly journal: Journal;
   readonly calls: Calls;
   /** The limit for each thing that was forgiven. An old pod counts once, however often it is looked at. */
@@ -84,6 +87,7 @@ export class Oracle implements Observer {
     const passedGate = this.#gatePassedBy(roll, pins);
     // Other pins are other data.
     const cause = pins ? "change" : this.#causeOf(roll);
+    if (pins && restoresDroppedPins(journal, pins)) this.#restorations.add(roll);
     return () => {
       roll.version = journal.store.version;
       journal.rolls.push(roll);
@@ -128,7 +132,7 @@ export class Oracle implements Observer {
     const { workload } = roll;
     const writes = journal.writesTo(workload);
     const settled = Math.max(this.#settled.get(workload) ?? 0, journal.restBefore(writes[0]!.version));
-    const rolls = journal.rollsOf(workload);
+    const rolls = journal.rollsOf(workload).filter((roll) => !this.#restorations.has(roll));
     const changes = journal.sourcesOf(workload).flatMap((source) => journal.changesOf(source)).filter((change) =>
       change.version > settled && rolls.every(({ knew }) => change.version > knew[change.ref.plural]!)
     );

@@ -24,6 +24,12 @@ export function pinsWrittenBy({ body }: ApiRequest): string | undefined {
 export const hadPins = (journal: Journal, pins: string): boolean =>
   pinWrites(journal).some(({ after }) => pinsIn(after) === pins);
 
+/** Whether these are the pins that a user has just removed from the pod template. */
+export function restoresDroppedPins(journal: Journal, pins: string): boolean {
+  const last = pinWrites(journal).at(-1);
+  return last?.writer === "user" && !pinsIn(last.after) && pinsIn(last.before) === pins;
+}
+
 /** Whether reroll writes the pins that it has just rolled back, although nobody has done anything since they failed. */
 export function retriesRolledBackPins(journal: Journal, pins: string): boolean {
   const writes = pinWrites(journal);
