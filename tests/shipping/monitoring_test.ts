@@ -136,7 +136,7 @@ Deno.test("on a real Prometheus that scrapes reroll", async (t) => {
   await pinned.rolled(1);
   await pinned.finishRollout();
   await eventually(async () =>
-    (await pinned.record()).pins.good && await failing.record() && (await query("up == 1")).length
+    (await pinned.record()).pins.good && await failing.record() && (await query("up == 1")).length > 0
   );
   await uses[0].change();
   await pinned.rolled(3);
@@ -156,7 +156,7 @@ Deno.test("on a real Prometheus that scrapes reroll", async (t) => {
         return true;
       });
       await eventually(async () =>
-        (await query('increase(reroll_warnings_total{reason="RolledBack"}[5m]) > 0')).length
+        (await query('increase(reroll_warnings_total{reason="RolledBack"}[5m]) > 0')).length > 0
       );
     },
   );
