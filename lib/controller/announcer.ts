@@ -13,7 +13,7 @@ import { APPROVE_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
 import { isApproved } from "../record/approval.ts";
 import { describeCauses } from "../source/wording.ts";
-import { presentDataOf, recoveryOf, type Trouble, troublesOf } from "./troubles.ts";
+import { presentDataOf, recoveryOf, rolloutKey, type Trouble, troublesOf } from "./troubles.ts";
 
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
@@ -54,7 +54,7 @@ export class Announcer {
     };
     for (const [reason, message] of warningsOf(state, conditions, this.#tracker)) {
       // The pod's reason changes while a rollout stays failed, and that is no new failure.
-      if (begins(reason === "RolloutFailed" ? `${reason} ${state.sent?.at ?? state.roll?.at}` : message)) {
+      if (begins(reason === "RolloutFailed" ? `${reason} ${rolloutKey(state)}` : message)) {
         this.#report({ type: "warning", object, reason, message });
       }
     }

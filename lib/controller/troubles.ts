@@ -26,6 +26,11 @@ function whyItFailed(state: WorkloadState, tracker: Tracker): string | undefined
     : rolledBackChanges(state).values().next().value;
 }
 
+/** Tells one rollout of a workload from the next, so that reroll reports each failed rollout once. */
+export function rolloutKey({ sent, roll }: WorkloadState): number | undefined {
+  return sent?.at ?? roll?.at;
+}
+
 /** Each trouble that the workload has now. Its key changes only if it is a new one. */
 export function* troublesOf(
   state: WorkloadState,
@@ -34,7 +39,7 @@ export function* troublesOf(
 ): Generator<[key: string, Trouble]> {
   if (rollout.state === "failed") {
     const reason = `the rollout ${describeFailure(state, rollout)}`;
-    yield [`failure ${state.sent?.at ?? state.roll?.at}`, { what: "failure", causes: lastCauses(state), reason }];
+    yield [`failure ${rolloutKey(state)}`, { what: "failure", causes: lastCauses(state), reason }];
   }
   const rolledBack = rolledBackChanges(state);
   if (rolledBack.size === 0 && !state.sources.values().some(({ halt }) => halt)) return;
