@@ -50,7 +50,7 @@ function split(args: readonly string[]): { flags: Map<string, string[]>; positio
   const flags = new Map<string, string[]>();
   const parser = new Parser().helpOption(false).exitOverride().configureOutput({ writeErr() {} });
   for (const flag of FLAGS) {
-    // kubectl also takes `-n=shop`, and `--check=false` for a switch.
+    // reroll accepts `-n=shop` and `--check=false`, as kubectl does. The parser leaves the `=` in a short flag's value.
     const store = (value: string | undefined) =>
       flags.getOrInsert(flag.name, []).push(value?.replace(/^=/, "") ?? "true");
     parser.addOption(optionOf(flag)).on(`option:${flag.name}`, store);

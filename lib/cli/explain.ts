@@ -158,7 +158,7 @@ async function explainSource(session: Session, coverage: Coverage, kind: SourceK
   return sourceAnswer(ref, source || unread ? "" : absence, snapshot.mistakesOf(ref), followers);
 }
 
-/** The specs of the workload's pods, or of its pod template if it has none or the user may not list them. */
+/** The specs of the workload's pods. If it has no pods, or the user may not list pods, the spec of its pod template. */
 async function podSpecsOf({ api }: Session, workload: Workload): Promise<unknown[]> {
   const { owned = [] } = await ignoringFailures(findPods(api, workload, ({ spec }) => spec), "forbidden") ?? {};
   if (owned.length > 0) return owned;

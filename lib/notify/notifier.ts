@@ -1,5 +1,6 @@
 /**
- * Sends alerts about rolls and troubles, and the calls of webhook mode. Both are queued, so a caller never waits or gets an error.
+ * Sends alerts about rolls, failures, halts, rollbacks and recoveries, and the calls of webhook mode. Alerts and calls
+ * are queued, so a caller never waits or gets an error.
  */
 
 import type { ObjectReference } from "../api/types.ts";

@@ -90,9 +90,9 @@ export interface PinRecord {
   readonly good?: { readonly pins: string; readonly template: string } | undefined;
   /** The pins that the last few rollbacks took out, each with a sentence on why. */
   readonly rejected: readonly { readonly pins: string; readonly why: string }[];
-  /** How often in a row another writer has removed the annotation, and when last, in Unix milliseconds. */
+  /** How many times in a row another writer has removed `reroll.dev/pins`. `at` is the last, in Unix milliseconds. */
   readonly drops?: { readonly count: number; readonly at: number } | undefined;
-  /** The newest pod that reroll has seen with these pins refers to the live ConfigMaps. */
+  /** True if admission ignored the pins: the newest pod that has them still refers to the live ConfigMaps. */
   readonly ignored?: boolean | undefined;
 }
 

@@ -32,7 +32,8 @@ export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void
       // the feed, replaces a stale entry, or has the same data.
       ? !cached || (isLater && (isAhead || inMemory?.stale || stored.digest === inMemory?.digest && !stored.stale))
       : isLater || stored.version === inMemory.version || inMemory.provisional;
-    // The record now has this source, so the entry stops being provisional: an old record must not replace it later.
+    // reroll has compared its entry with the stored one, and keeps its own. While the entry stays `provisional`, any
+    // stored entry replaces it, even an older one.
     if (inMemory?.provisional && !takesStored) sources.set(id, { ...inMemory, provisional: false });
     if (!takesStored) continue;
     if (isLater) updated.add(id);

@@ -106,7 +106,10 @@ export function noteGoodPins(state: WorkloadState): void {
   }
 }
 
-/** Learns from the pods whether the admission policy applies the pins, and whether a pod is stuck. */
+/**
+ * Notes in `state` whether admission pointed the newest pod at the copies, and which unready pod, if any, keeps a
+ * StatefulSet from replacing its pods.
+ */
 export function checkPinnedPods(state: WorkloadState, pods: readonly Pod[]): void {
   const { pins, workload: { kind, template, progress } } = state;
   if (!pins || template.pins === undefined) return;

@@ -82,7 +82,7 @@ export function whyStopped({ workload, finished }: WorkloadState): "paused" | "o
   return progress.replaces === "partition" && finished ? "partition" : undefined;
 }
 
-/** Restarts the timeout for a rollout that another writer has begun on top of the one that carried the changes. */
+/** If another writer changes the pod template during a rollout, `--rollout-timeout` counts again from that moment. */
 export function noteOtherRollout(state: WorkloadState, now: number): void {
   const { sent, workload } = state;
   if (!sent) return;

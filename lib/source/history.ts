@@ -14,7 +14,10 @@ export interface Arrival {
   readonly by: "watch" | "list";
   readonly sequence: number;
   readonly at: number;
-  /** Those of a watch event, which show who made this change. A list may hold several changes. */
+  /**
+   * The source's `managedFields`, which show who made this change. Set only for a watch event, because a listed source
+   * may have been changed by several writers since reroll last saw it.
+   */
   readonly managedFields?: ManagedFields | undefined;
 }
 

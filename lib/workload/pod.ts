@@ -43,7 +43,7 @@ function containerProblem(status: unknown): PodProblem | undefined {
   if (dig(status, "ready") === true || numberAt(status, "state", "terminated", "exitCode") === 0) return undefined;
   if (waiting === "CreateContainerConfigError") {
     const message = textAt(status, "state", "waiting", "message") ?? "";
-    // The kubelet gives the same reason while its own cache of a source is late, and that passes.
+    // "failed to sync" means that the kubelet has yet to cache the ConfigMap or Secret. It starts the container later.
     return {
       text: `${container} has ${waiting}: ${message.slice(0, 200)}`,
       isFatal: !message.includes("failed to sync"),

@@ -155,7 +155,7 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
   const templatePolicy = readPolicyOverrides(Object.fromEntries(annotationSets.template));
   problems.push(...policy.problems, ...templatePolicy.problems.map((problem) => `On the pod template, ${problem}`));
   const endpoint = policy.overrides.reloadEndpoint ?? templatePolicy.overrides.reloadEndpoint;
-  // The port is not checked here: a webhook may add the container that has it.
+  // reroll checks the endpoint's port on each pod, not on the template: a webhook may add the container that has it.
   const refusal = whyEndpointIsRefused(endpoint, settings.reloadPaths, []);
   if (refusal) problems.push(`${refusal}; a change restarts the pods instead`);
   const template = readTemplate(podTemplate);

@@ -42,7 +42,8 @@ export const byPins: Deliver = async (delivery) => {
   // A hold or a release may have arrived while the copies were made.
   if (!isSameForRoll(workload, state.workload)) return DONE;
 
-  // New pins alone give a pod template that a rollback can restore exactly, so that the good pods stay.
+  // If new pins already change the pod template, reroll adds no marker. A rollback then restores the earlier template
+  // exactly, and Kubernetes keeps the pods that still run on it.
   const text = formatPins(pins);
   const isPinsOnly = text !== undefined && text !== template.pins && !state.pins?.ignored &&
     due.every(({ pending }) => pending.pin?.copy);

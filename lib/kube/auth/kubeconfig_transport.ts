@@ -13,7 +13,7 @@ import tls from "node:tls";
 import { CredentialsError, type Identity, type Send } from "./identity.ts";
 import { messageOf } from "../../base/text.ts";
 
-/** Undefined in the pod's bundle, which leaves the library out. */
+/** The module of `@kubernetes/client-node`. Undefined in the pod, whose bundle omits that package to save memory. */
 const library = await import("@kubernetes/client-node/dist/config.js").catch(() => undefined);
 
 export interface Transport {
