@@ -20,9 +20,9 @@ export type Occurrence =
     /** The pods get the change without a restart. */
     readonly inPlace?: boolean;
   }
-  /** A change has gone wrong for the workload, or has stopped being wrong. It only becomes an alert. */
+  /** An incident is a failed rollout, a halt, a rollback, or the recovery from one of them. It only becomes an alert. */
   | {
-    readonly type: "trouble";
+    readonly type: "incident";
     readonly what: "failure" | "halt" | "rollback" | "recovery";
     readonly object: ObjectReference;
     readonly causes: readonly Cause[];

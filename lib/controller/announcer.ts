@@ -13,12 +13,12 @@ import { APPROVE_ANNOTATION, referenceOf } from "../workload/workload.ts";
 import { type Conditions, warningsOf } from "./warnings.ts";
 import { isApproved } from "../record/approval.ts";
 import { describeCauses } from "../source/wording.ts";
-import { presentDataOf, recoveryOf, rolloutKey, type Trouble, troublesOf } from "./troubles.ts";
+import { type Incident, incidentsOf, presentDataOf, recoveryOf, rolloutKey } from "./incidents.ts";
 
 /** Waits that get no Waiting Event. The first three are usually brief, and `notify` has its own Event, Stale. */
 const UNREPORTED_WAITS: readonly Wait["reason"][] = ["unread", "unverified", "retry", "notify"];
 const WAIT_KEY_PREFIX = "wait:";
-/** Starts the key of a workload that has had a trouble, and has not been current since. Its sources follow, as JSON. */
+/** Starts the key of a workload that has had an incident, and has not been current since. Its sources follow, as JSON. */
 const UNRECOVERED_KEY_PREFIX = "unrecovered:";
 
 /**
@@ -67,17 +67,17 @@ export class Announcer {
         message: `${APPROVE_ANNOTATION} lets this change through: ${causes}`,
       });
     }
-    const reportTrouble = (trouble: Trouble) =>
-      this.#report({ type: "trouble", object, data: presentDataOf(trouble, this.#tracker), ...trouble });
-    const troubles = [...troublesOf(state, conditions, this.#tracker)];
-    for (const [key, trouble] of troubles) if (begins(key)) reportTrouble(trouble);
+    const reportIncident = (incident: Incident) =>
+      this.#report({ type: "incident", object, data: presentDataOf(incident, this.#tracker), ...incident });
+    const incidents = [...incidentsOf(state, conditions, this.#tracker)];
+    for (const [key, incident] of incidents) if (begins(key)) reportIncident(incident);
     const unrecovered = announced.find((key) => key.startsWith(UNRECOVERED_KEY_PREFIX));
-    if (troubles[0]) {
-      const sources = troubles[0][1].causes.map(({ kind, namespace, name }) => ({ kind, namespace, name }));
+    if (incidents[0]) {
+      const sources = incidents[0][1].causes.map(({ kind, namespace, name }) => ({ kind, namespace, name }));
       current.push(UNRECOVERED_KEY_PREFIX + JSON.stringify(sources));
     } else if (unrecovered) {
       const recovery = recoveryOf(state, conditions, JSON.parse(unrecovered.slice(UNRECOVERED_KEY_PREFIX.length)));
-      if (recovery) reportTrouble(recovery);
+      if (recovery) reportIncident(recovery);
       else current.push(unrecovered);
     }
 

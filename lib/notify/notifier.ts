@@ -14,7 +14,7 @@ import { json } from "./message.ts";
 import { DEFAULT_NETWORK, type NetworkConfig, routeTo, updateNetwork } from "./network.ts";
 import { Sender } from "./sender.ts";
 import { type Alert, alertPayload } from "./sinks.ts";
-import { TroubleGroups } from "./trouble_groups.ts";
+import { IncidentGroups } from "./incident_groups.ts";
 
 export type NotifierSettings = AlertSettings & Pick<Settings, "webhookUrl" | "webhookFormat">;
 
@@ -40,15 +40,15 @@ export class Notifier {
   readonly #options: NotifierOptions;
   readonly #alerts: Sender;
   readonly #webhooks: Sender;
-  readonly #troubles: TroubleGroups;
+  readonly #incidents: IncidentGroups;
   #network = DEFAULT_NETWORK;
 
   constructor(options: NotifierOptions) {
     this.#options = options;
-    this.#troubles = new TroubleGroups(
+    this.#incidents = new IncidentGroups(
       options.clock,
       ([{ what, object, causes, reason }, ...others]) =>
-        this.#send({ type: what, object, causes, trouble: { reason, others: others.map(({ object }) => object) } }),
+        this.#send({ type: what, object, causes, incident: { reason, others: others.map(({ object }) => object) } }),
     );
     // Chat services accept about one message a second. An alert is of little use after minutes, so retries end.
     this.#alerts = new Sender({ ...options, kind: "alert", timeoutMs: 10_000, maxAttempts: 8, concurrency: 1 });
@@ -66,7 +66,7 @@ export class Notifier {
   alert(occurrence: Occurrence): void {
     const { alertWebhookUrl, alertOn, alertFormat, alertOnReload } = this.#options.settings();
     if (!alertWebhookUrl) return;
-    if (occurrence.type === "trouble" && alertOn.includes(occurrence.what)) this.#troubles.add(occurrence);
+    if (occurrence.type === "incident" && alertOn.includes(occurrence.what)) this.#incidents.add(occurrence);
     const isRoll = occurrence.type === "rolled" || occurrence.type === "stale";
     if (isRoll && alertOn.includes("roll") && (alertFormat === "v2" || alertOnReload)) this.#send(occurrence);
   }
@@ -106,7 +106,7 @@ export class Notifier {
 
   /** Sends the queued alerts and webhook calls, and gives up after two seconds. */
   async close(): Promise<void> {
-    this.#troubles.flush();
+    this.#incidents.flush();
     await Promise.all([this.#alerts.flush(), this.#webhooks.flush()]);
   }
 }

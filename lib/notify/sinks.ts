@@ -13,7 +13,7 @@ export interface Alert {
   readonly causes: readonly Cause[];
   readonly inPlace?: boolean;
   /** Set for every type but the first two. `others` are the further workloads that the same change has affected. */
-  readonly trouble?: { readonly reason: string; readonly others: readonly ObjectReference[] };
+  readonly incident?: { readonly reason: string; readonly others: readonly ObjectReference[] };
   readonly at: Date;
   /** The text of the setting `alert-additional-info`. */
   readonly additional: string;
@@ -33,7 +33,7 @@ const TITLES = {
   recovery: "🟢 Recovered",
 };
 
-const isBad = ({ type, trouble }: Alert): boolean => trouble !== undefined && type !== "recovery";
+const isBad = ({ type, incident }: Alert): boolean => incident !== undefined && type !== "recovery";
 
 function commandFor({ type, object: { kind, namespace, name } }: Alert): string {
   return `kubectl reroll ${type === "recovery" ? "history" : "explain"} ${kind.toLowerCase()}/${name} -n ${namespace}`;
@@ -50,7 +50,7 @@ const asCode = (escape: Escape): Escape => (text) => text && `\`${escape(text).r
 
 /** The text of an alert in Reloader v1's format: a single line. */
 function sentence(alert: Alert, escape: Escape): string {
-  if (alert.trouble) return lines(alert, escape).join(" | ");
+  if (alert.incident) return lines(alert, escape).join(" | ");
   const { type, object: workload, causes, inPlace, additional } = alert;
   const verb = type === "stale" ? "Now stale:" : inPlace ? "Reloading in place" : "Rolled";
   const named = (name: string, kind: string, namespace: string) =>
@@ -62,17 +62,17 @@ function sentence(alert: Alert, escape: Escape): string {
 
 /** The labelled items of an alert. For a roll they are the three of Reloader v2's format. */
 function facts(alert: Alert, escape: Escape): { name: string; value: string }[] {
-  const { object: workload, causes, at, trouble } = alert;
+  const { object: workload, causes, at, incident } = alert;
   const named = ({ namespace, name, kind }: ObjectReference | Cause) => escape(`${namespace}/${name} (${kind})`);
-  const workloads = [workload, ...trouble?.others ?? []];
+  const workloads = [workload, ...incident?.others ?? []];
   return [
     {
       name: workloads.length > 1 ? `${workloads.length} workloads` : "Workload",
       value: someOf(workloads, MAX_WORKLOADS, named),
     },
-    { name: "Resource", value: trouble ? escape(describeCauses(causes)) : someOf(causes, MAX_CAUSES, named) },
-    ...trouble
-      ? [{ name: "Reason", value: escape(printable(trouble.reason)) }, {
+    { name: "Resource", value: incident ? escape(describeCauses(causes)) : someOf(causes, MAX_CAUSES, named) },
+    ...incident
+      ? [{ name: "Reason", value: escape(printable(incident.reason)) }, {
         name: "Run",
         value: escape(commandFor(alert)),
       }]
@@ -88,7 +88,7 @@ function lines(alert: Alert, escape: Escape): string[] {
 }
 
 function slackLines(alert: Alert): string {
-  return lines(alert, alert.trouble ? asCode(escapeHtml) : escapeHtml).join("\n");
+  return lines(alert, alert.incident ? asCode(escapeHtml) : escapeHtml).join("\n");
 }
 
 function slackAttachment(alert: Alert, text: string): Payload {
@@ -132,7 +132,7 @@ function chatCard(alert: Alert): Payload {
 }
 
 function structuredEvent(alert: Alert): Payload {
-  const { type, object: workload, causes, at, trouble, additional } = alert;
+  const { type, object: workload, causes, at, incident, additional } = alert;
   const [first, ...others] = causes.map(({ kind, name, namespace }) => ({ kind, name, namespace }));
   return json({
     event: type === "rolled" ? "reload" : type,
@@ -143,11 +143,11 @@ function structuredEvent(alert: Alert): Payload {
     resourceName: first?.name,
     resourceNamespace: first?.namespace,
     otherResources: others.length > 0 ? others : undefined,
-    ...trouble && {
+    ...incident && {
       keys: causes[0]?.keys.slice(0, 100),
-      reason: trouble.reason,
+      reason: incident.reason,
       command: commandFor(alert),
-      otherWorkloads: trouble.others.map(({ kind, name, namespace }) => ({ kind, name, namespace })),
+      otherWorkloads: incident.others.map(({ kind, name, namespace }) => ({ kind, name, namespace })),
     },
     timestamp: at.toISOString(),
     additional: additional || undefined,
@@ -156,18 +156,19 @@ function structuredEvent(alert: Alert): Payload {
 
 function rawSentence(alert: Alert): Payload {
   const text = sentence(alert, printable);
-  return plainText(alert.trouble ? text : text.replaceAll("*", ""));
+  return plainText(alert.incident ? text : text.replaceAll("*", ""));
 }
 
 const SINKS = {
   slack: {
-    v1: (alert) => slackAttachment(alert, alert.trouble ? slackLines(alert) : sentence(alert, escapeHtml)),
+    v1: (alert) => slackAttachment(alert, alert.incident ? slackLines(alert) : sentence(alert, escapeHtml)),
     v2: (alert) => slackAttachment(alert, slackLines(alert)),
   },
   teams: { v1: (alert) => json({ text: sentence(alert, escapeMarkdown) }), v2: messageCard },
   teamsWorkflow: { v1: adaptiveCard, v2: adaptiveCard },
   gchat: {
-    v1: (alert) => json({ text: sentence(alert, alert.trouble ? asCode(replaceAngleBrackets) : replaceAngleBrackets) }),
+    v1: (alert) =>
+      json({ text: sentence(alert, alert.incident ? asCode(replaceAngleBrackets) : replaceAngleBrackets) }),
     v2: chatCard,
   },
   webex: {

@@ -140,8 +140,8 @@ export interface LastRoll {
   /** How many rolls in a row each followed the one before without a break. `streakSoFar` says what a break is. */
   readonly streak: number;
   /**
-   * The end of the roll's marker, and the digest of the pod template without markers. Only release 0.1.0 wrote this.
-   * `Sent` holds the same now.
+   * The end of the roll's marker, and the digest of the pod template without markers. Only the first release wrote
+   * this. `Sent` holds the same now.
    */
   readonly written?: { readonly marker: string; readonly template: string } | undefined;
 }

@@ -50,7 +50,7 @@ export function noteMarker(state: WorkloadState, id: SourceId, entry: SourceEntr
     : { ...sentByRoll(state, [[id, entry]], marker, now), podHash: undefined, oldRevisions: state.earlierRevisions };
 }
 
-/** Release 0.1.0 stored no `sent`. Its last roll counts as sent if that was reverted, or has not reached every pod. */
+/** The first release stored no `sent`. Its last roll counts as sent if that was reverted, or has not reached every pod. */
 export function sentOfEarlierRelease(state: WorkloadState): Sent | undefined {
   const { roll, reverted, workload: { template } } = state;
   const isUnfinished = roll?.written?.template === template.digest &&

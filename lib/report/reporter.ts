@@ -11,7 +11,7 @@ import type { Metrics } from "./metrics.ts";
 import { describeCauses, describeObject } from "../source/wording.ts";
 import { NOTES, WARNINGS } from "./reasons.ts";
 
-export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" | "trouble" }>;
+export type Alertable = Extract<Occurrence, { type: "rolled" | "stale" | "incident" }>;
 
 export interface ReporterOptions {
   readonly log: Log;
@@ -39,7 +39,7 @@ export function createReporter({ log, metrics, api, clock, eventsEnabled, alert 
     writeLog(log, occurrence);
     const event = eventsEnabled && eventFor(occurrence);
     if (event) events.record(event);
-    if (occurrence.type === "rolled" || occurrence.type === "stale" || occurrence.type === "trouble") {
+    if (occurrence.type === "rolled" || occurrence.type === "stale" || occurrence.type === "incident") {
       alert?.(occurrence);
     }
   };
@@ -108,7 +108,7 @@ function writeLog(log: Log, occurrence: Occurrence): void {
       const [level, message] = FEED_MESSAGES[health];
       return log[level](message, { resource, namespace: namespace || undefined, error });
     }
-    case "trouble":
+    case "incident":
     case "podCalled":
     case "queued":
     case "reconciled":

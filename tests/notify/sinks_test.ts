@@ -115,7 +115,7 @@ Deno.test("in every sink and format a failure says so, and names the source, the
     object,
     causes,
     at: new Date(0),
-    trouble: { reason: "exit code 3", others: [] },
+    incident: { reason: "exit code 3", others: [] },
   } as const;
   const workflow = { alertSink: "teams", alertWebhookUrl: "https://example.com/workflows/a/triggers/b/paths/invoke" };
   const sinks = [...["slack", "teams", "gchat", "webex", "raw"].map((alertSink) => ({ alertSink })), workflow, {
@@ -141,7 +141,7 @@ Deno.test("the keys and the reason of a failure stay text, and keys that are lef
     object: { apiVersion: "apps/v1", kind: "Deployment", uid: "1", ...place },
     causes: [{ kind: "ConfigMap", ...place, what: "changed", keys: ["__X__"], moreKeys: 15 }],
     at: new Date(0),
-    trouble: { reason: "a *b* `c`", others: [] },
+    incident: { reason: "a *b* `c`", others: [] },
   };
   const bodyFor = (alertSink) => alertPayload({ ...NO_ALERTS, alertSink, alertFormat: "v1" }, alert).body;
   for (const sink of ["slack", "gchat"]) assert.match(bodyFor(sink), /`[^`]*\(__X__ and 15 more\)`.*`a \*b\* 'c'`/);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { recoveryOf } from "../../lib/controller/troubles.ts";
+import { recoveryOf } from "../../lib/controller/incidents.ts";
 
-Deno.test("a recovery names the source of the trouble, and needs pods that run", () => {
+Deno.test("a recovery names the source of the incident, and needs pods that run", () => {
   const source = { kind: "ConfigMap", namespace: "shop", name: "settings" };
   const recovery = (replicas, terminating = false) => {
     const state = { workload: { terminating, progress: { replicas } }, sources: new Map() };

@@ -9,7 +9,7 @@ import type { Cause, SourceRef } from "../source/source.ts";
 import type { Tracker } from "../tracker/tracker.ts";
 import type { Conditions } from "./warnings.ts";
 
-export type Trouble = Omit<Extract<Occurrence, { type: "trouble" }>, "type" | "object" | "data">;
+export type Incident = Omit<Extract<Occurrence, { type: "incident" }>, "type" | "object" | "data">;
 
 /** The changes of the last delivery. The record has their keys, so they are known even after a restart. */
 function lastCauses({ history, workload }: WorkloadState): Cause[] {
@@ -31,12 +31,12 @@ export function rolloutKey({ sent, roll }: WorkloadState): number | undefined {
   return sent?.at ?? roll?.at;
 }
 
-/** Each trouble that the workload has now. Its key changes only if it is a new one. */
-export function* troublesOf(
+/** Each incident that the workload has now. Its key changes only if it is a new one. */
+export function* incidentsOf(
   state: WorkloadState,
   { rollout }: Conditions,
   tracker: Tracker,
-): Generator<[key: string, Trouble]> {
+): Generator<[key: string, Incident]> {
   if (rollout.state === "failed") {
     const reason = `the rollout ${describeFailure(state, rollout)}`;
     yield [`failure ${rolloutKey(state)}`, { what: "failure", causes: lastCauses(state), reason }];
@@ -59,19 +59,19 @@ export function* troublesOf(
   }
 }
 
-/** Undefined until the workload runs with every change, and its rollout has ended. `troubled` names the sources. */
+/** Undefined until the workload runs with every change, and its rollout has ended. `affected` names the sources of the incident. */
 export function recoveryOf(
   { workload, sources }: WorkloadState,
   { rollout }: Conditions,
-  troubled: readonly SourceRef[],
-): Trouble | undefined {
+  affected: readonly SourceRef[],
+): Incident | undefined {
   // A workload without pods has no failing rollout, but nothing shows that its pods would start.
   if (workload.terminating || workload.progress.replicas === 0) return undefined;
   if (rollout.state !== "none" || sources.values().some(({ stale }) => stale)) return undefined;
-  const causes = troubled.map((ref): Cause => ({ ...ref, what: "changed", keys: [] }));
+  const causes = affected.map((ref): Cause => ({ ...ref, what: "changed", keys: [] }));
   return { what: "recovery", causes, reason: "every pod has the present data" };
 }
 
-export function presentDataOf({ causes }: Trouble, tracker: Tracker): string {
+export function presentDataOf({ causes }: Incident, tracker: Tracker): string {
   return causes.map((cause) => tracker.getSource(cause)?.source?.digest).join();
 }
