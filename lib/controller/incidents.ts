@@ -1,6 +1,7 @@
 /** Finds the conditions of a workload that `--alert-on` can name, apart from a roll. */
 import { describeFailure, rolloutOf } from "../decide/rollout.ts";
 import type { Occurrence } from "../occurrence.ts";
+import type { PastChange } from "../record/history.ts";
 import { rolledBackChanges } from "../record/pins.ts";
 import { changesOf } from "../record/sources.ts";
 import type { WorkloadState } from "../record/state.ts";
@@ -11,12 +12,16 @@ import type { Conditions } from "./warnings.ts";
 
 export type Incident = Omit<Extract<Occurrence, { type: "incident" }>, "type" | "object" | "data">;
 
-/** The changes of the last delivery. The record has their keys, so they are known even after a restart. */
-function lastCauses({ history, workload }: WorkloadState): Cause[] {
-  return (history?.at(-1)?.changes ?? []).flatMap(({ source, keys, moreKeys }) => {
-    const ref = sourceRef(source, workload.namespace);
-    return ref ? [{ ...ref, what: "changed", keys, moreKeys }] : [];
-  });
+/** The changes of the last delivery. The record has the keys of the first few, so they are known after a restart too. */
+export function lastCauses({ history, sent, workload }: WorkloadState): Cause[] {
+  const { changes = [], moreChanges } = history?.at(-1) ?? {};
+  const further = moreChanges ? sent?.sources.filter((id) => !changes.some(({ source }) => source === id)) ?? [] : [];
+  return [...changes, ...further.map((source): PastChange => ({ source, keys: [] }))].flatMap(
+    ({ source, keys, moreKeys }) => {
+      const ref = sourceRef(source, workload.namespace);
+      return ref ? [{ ...ref, what: "changed", keys, moreKeys }] : [];
+    },
+  );
 }
 
 function whyItFailed(state: WorkloadState, tracker: Tracker): string | undefined {
