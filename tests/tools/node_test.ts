@@ -21,7 +21,7 @@ function hostState() {
   const read = (path: string) => readFileSync(path, "utf8");
   const settings = ["kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "net/ipv4/ip_forward"];
   const folders = ["/var/lib/kubelet", "/var/lib/containerd", "/var/lib/cni", "/var/lib/reroll-images", "/var/log/pods"]
-    .concat("/run/reroll-node", "/etc/cni", "/opt/containerd", "/usr/libexec/kubernetes");
+    .concat("/run/reroll-node", "/etc/cni", "/etc/containers/networks", "/opt/containerd", "/usr/libexec/kubernetes");
   return {
     hostname: hostname(),
     settings: settings.map((setting) => read(`/proc/sys/${setting}`)),

@@ -6,9 +6,13 @@ import { ctr } from "./containerd.ts";
 /** It lies in a folder that only the node sees, so the host's own images are neither read nor changed. */
 const STORAGE = "/var/lib/reroll-images";
 
-export function buildah(...args: string[]): Promise<string> {
+export async function buildah(...args: string[]): Promise<string> {
+  // buildah would otherwise create a folder with a lock file in the host's /etc.
+  using scratch = tempDir("buildah");
+  const config = join(scratch.path, "containers.conf");
+  await Deno.writeTextFile(config, `[network]\nnetwork_config_dir = "${STORAGE}/networks"\n`);
   const storage = [`--root=${STORAGE}/root`, `--runroot=${STORAGE}/run`, "--storage-driver=overlay"];
-  return run("buildah", [...storage, ...args]);
+  return await run("buildah", [...storage, ...args], { env: { CONTAINERS_CONF: config } });
 }
 
 /** Makes an image of one layer from a folder. `settings` are flags of `buildah config`. */
