@@ -88,6 +88,8 @@ Deno.test("caps and halts", async (t) => {
       assert.match(await waiting(other, "halted"), new RegExp(`Deployment ${canary.name} failed`));
 
       await first.kill();
+      // Saving the failure in the record raises the generation, and Kubernetes' controller would report on that one too.
+      await fail(ns, canary);
       await stale(await start(), "halted", 1);
       assert.equal(await other.rolls(), 0);
       await canary.finishRollout();
