@@ -16,6 +16,7 @@ import { targetsFor, watchedDataKinds } from "./scope.ts";
 import { DataSourceCache, type SourceCache, type SourceUpdate } from "./sources.ts";
 import { type CachedWorkload, WorkloadCache, type WorkloadListener } from "./workloads.ts";
 import { FIELDS_WITH_KEYS } from "../source/source.ts";
+import { isPaused } from "../workload/pause.ts";
 
 /** Receives the changes in all of the caches. */
 export interface ClusterListener extends WorkloadListener {
@@ -72,6 +73,8 @@ export class Cluster {
     };
     const updated = (update: SourceUpdate) => listener.sourceUpdated(update);
     const labelSelector = settings.resourceLabelSelector || undefined;
+    const ofSources = { labelSelector, asPairs: FIELDS_WITH_KEYS, needsManagedFields: () => false };
+    const ofWorkloads = { needsManagedFields: isPaused };
     this.#context = context;
     this.#listener = listener;
     const changed = (namespace: string) => listener.reconsider(namespace);
@@ -84,7 +87,7 @@ export class Cluster {
       : new WatchedNamespaces(context, changed);
     this.#sources = [
       ...watchedDataKinds(settings).flatMap((kind) =>
-        targetsFor(SOURCE_RESOURCES[kind], settings, { labelSelector, asPairs: FIELDS_WITH_KEYS }).map((target) =>
+        targetsFor(SOURCE_RESOURCES[kind], settings, ofSources).map((target) =>
           new DataSourceCache(kind, target, context, updated)
         )
       ),
@@ -93,7 +96,9 @@ export class Cluster {
       ),
     ];
     this.#workloads = kinds.flatMap((kind) =>
-      targetsFor(kind.resource, settings).map((target) => new WorkloadCache(kind, target, context, listener))
+      targetsFor(kind.resource, settings, ofWorkloads).map((target) =>
+        new WorkloadCache(kind, target, context, listener)
+      )
     );
     this.#sourcesByScope = Map.groupBy(this.#sources, ({ feeds }) => feeds[0].target.namespace);
     this.#workloadsByScope = Map.groupBy(this.#workloads, ({ feed }) => feed.target.namespace);

@@ -8,11 +8,14 @@ const DATA_FIELDS = ["f:data", "f:binaryData", "f:stringData"];
 
 export type ManagedFields = NonNullable<ObjectMeta["managedFields"]>;
 
+/** Not `localeCompare`, which loads megabytes of collation data. Timestamps in UTC sort as plain text. */
+const compareTimes = (a = "", b = ""): number => Number(a > b) - Number(a < b);
+
 /** The entries that own one of these keys, or any key if `keys` is undefined. The latest write comes last. */
 export function ownersOf(entries: ManagedFields = [], keys: readonly string[] | undefined): ManagedFields {
   const owns = (owned: object | undefined) =>
     owned !== undefined &&
     (keys?.some((key) => Object.hasOwn(owned, `f:${key}`)) ?? Object.keys(owned).some((field) => field !== "."));
   return entries.filter(({ fieldsV1 }) => DATA_FIELDS.some((field) => owns(objectAt(fieldsV1, field))))
-    .sort((a, b) => (a.time ?? "").localeCompare(b.time ?? ""));
+    .sort((a, b) => compareTimes(a.time, b.time));
 }

@@ -3,15 +3,24 @@
 import type { Version } from "../api/resource_version.ts";
 import type { FeedHealth, KubeObject, Resource } from "../api/types.ts";
 
+/**
+ * Makes the objects of a list quicker to parse. V8 interns the name of each property that `JSON.parse` creates, and
+ * builds a hidden class for it, which takes most of the time of a list.
+ */
+export interface ListedForm {
+  /** A top-level field with one of these names may hold `[key, value, key, …]` in place of an object. */
+  readonly asPairs?: readonly string[];
+  /** If this is set, an object may have empty `managedFields`, unless this returns true for it. */
+  readonly needsManagedFields?: (object: KubeObject) => boolean;
+}
+
 /** What to list and watch. Without `namespace`, it covers the whole cluster. */
-export interface Target {
+export interface Target extends ListedForm {
   readonly resource: Resource;
   readonly namespace?: string;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
   readonly metadataOnly?: boolean;
-  /** In a listed object, a field with one of these names may hold `[key, value, key, …]` in place of an object. */
-  readonly asPairs?: readonly string[];
 }
 
 /** What a consumer receives: the objects of each list, the events of each watch, and reports of health. */

@@ -5,7 +5,8 @@
  */
 
 import { ApiError } from "../api/errors.ts";
-import { objectsToPairs } from "./pairs.ts";
+import type { KubeObject } from "../api/types.ts";
+import type { ListedForm } from "./events.ts";
 
 /** The API server accepts objects of up to 3 MiB. As JSON, one can be six times that if every byte is escaped. */
 export const LARGEST_OBJECT_BYTES = 32 * 1024 * 1024;
@@ -13,6 +14,8 @@ export const LARGEST_OBJECT_BYTES = 32 * 1024 * 1024;
 const NEWLINE = 0x0a;
 const SPACE = 0x20;
 const QUOTE = 0x22;
+const COMMA = 0x2c;
+const COLON = 0x3a;
 const BACKSLASH = 0x5c;
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;
@@ -25,21 +28,22 @@ export function malformed(problem: string): ApiError {
   return new ApiError("server", `The API server's reply ${problem}`);
 }
 
-function parse(json: Uint8Array): unknown {
+function parse(json: string): unknown {
   try {
-    return JSON.parse(decoder.decode(json));
+    return JSON.parse(json);
   } catch {
     throw malformed("is not complete, valid JSON");
   }
 }
 
-/** Collects the bytes of a JSON value that spans several chunks. It reuses its buffer, to create little garbage. */
-class PartialValue {
+/** The bytes that have arrived and are not parsed yet. It reuses its buffer, to create little garbage. */
+class Unparsed {
   #buffer = new Uint8Array();
   #length = 0;
 
-  get isEmpty(): boolean {
-    return this.#length === 0;
+  /** The result is valid only until the next call of `add` or `drop`. */
+  get bytes(): Uint8Array {
+    return this.#buffer.subarray(0, this.#length);
   }
 
   add(bytes: Uint8Array): void {
@@ -47,26 +51,23 @@ class PartialValue {
     if (length > LARGEST_OBJECT_BYTES) throw malformed(`has an object of over ${LARGEST_OBJECT_BYTES >> 20} MiB`);
     if (length > this.#buffer.length) {
       const larger = new Uint8Array(Math.max(length, 2 * this.#buffer.length));
-      larger.set(this.#buffer.subarray(0, this.#length));
+      larger.set(this.bytes);
       this.#buffer = larger;
     }
     this.#buffer.set(bytes, this.#length);
     this.#length = length;
   }
 
-  /** The whole value. It is valid only until the next call of `add`. */
-  finish(last: Uint8Array = new Uint8Array()): Uint8Array {
-    if (this.isEmpty) return last;
-    this.add(last);
-    const whole = this.#buffer.subarray(0, this.#length);
-    this.#length = 0;
-    return whole;
+  /** Removes the first `count` bytes. */
+  drop(count: number): void {
+    if (count > 0) this.#buffer.copyWithin(0, count, this.#length);
+    this.#length -= count;
   }
 }
 
 /** Splits the reply to a watch, which has one JSON value on each line. */
 export class LineSplitter {
-  readonly #line = new PartialValue();
+  readonly #unparsed = new Unparsed();
   readonly #onValue: (value: unknown) => void;
 
   constructor(onValue: (value: unknown) => void) {
@@ -76,21 +77,46 @@ export class LineSplitter {
   push(chunk: Uint8Array): void {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      const line = this.#line.finish(chunk.subarray(start, end));
-      if (line.some((byte) => byte > SPACE)) this.#onValue(parse(line));
+      this.#unparsed.add(chunk.subarray(start, end));
+      const line = this.#unparsed.bytes;
+      if (line.some((byte) => byte > SPACE)) this.#onValue(parse(decoder.decode(line)));
+      this.#unparsed.drop(line.length);
       start = end + 1;
     }
-    this.#line.add(chunk.subarray(start));
+    this.#unparsed.add(chunk.subarray(start));
   }
 
   end(): void {
-    if (!this.#line.isEmpty) throw new ApiError("network", "The watch ended in the middle of an event");
+    if (this.#unparsed.bytes.length > 0) throw new ApiError("network", "The watch ended in the middle of an event");
   }
 }
 
-/** The nesting depth at which a list's items begin: inside the list object, and inside its `items` array. */
+/** How many objects and arrays are open around a list's item, around its fields, and around those of its metadata. */
 const ITEM_DEPTH = 2;
-const PLACEHOLDER = new TextEncoder().encode("0");
+const FIELD_DEPTH = 3;
+const METADATA_FIELD_DEPTH = 4;
+/** `indexOf` searches faster than a loop does, but costs as much to call as a loop over this many bytes. */
+const SHORT_STRING_BYTES = 48;
+
+/** The position of the first quote from `from` on that ends a string, or -1 if there is none. */
+function endOfString(json: Uint8Array, from: number): number {
+  for (let at = from;; at++) {
+    const loopEnd = Math.min(at + SHORT_STRING_BYTES, json.length);
+    while (at < loopEnd && json[at] !== QUOTE) at++;
+    if (at === loopEnd) at = json.indexOf(QUOTE, at);
+    if (at < 0) return at;
+    let backslashes = 0;
+    while (json[at - backslashes - 1] === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+}
+
+/** Whether the value that begins at `at` is that of this field, in JSON without spaces. */
+function isValueOf(field: string, json: Uint8Array, at: number): boolean {
+  const start = at - `${field}":`.length;
+  for (let index = 0; index < field.length; index++) if (json[start + index] !== field.charCodeAt(index)) return false;
+  return json[start - 1] === QUOTE && json[start - 2] !== BACKSLASH;
+}
 
 /**
  * Splits one page of a list into its items. The scan only finds where each item begins and ends; `JSON.parse` does all
@@ -98,49 +124,48 @@ const PLACEHOLDER = new TextEncoder().encode("0");
  * a 0 in place of every item.
  */
 export class ListSplitter {
-  readonly #envelope = new PartialValue();
-  readonly #item = new PartialValue();
+  readonly #unparsed = new Unparsed();
   readonly #onItem: (item: unknown) => void;
-  readonly #asPairs: readonly string[] | undefined;
+  readonly #form: ListedForm;
+  #envelope = "";
   #count = 0;
+  /** How many of the unparsed bytes have been scanned. The fields below describe that position. */
+  #scanned = 0;
   #depth = 0;
   #inArray = false;
-  #inItem = false;
   #inString = false;
-  /** The last chunk ended between a backslash and what it escapes. */
-  #escaping = false;
+  #inPairs = false;
+  #inMetadata = false;
+  /** Where the value of `managedFields` begins and ends within the current item. Each is 0 until it is found. */
+  #managedStart = 0;
+  #managedEnd = 0;
 
-  /** `asPairs` is as in `Target`. */
-  constructor(onItem: (item: unknown) => void, asPairs?: readonly string[]) {
+  constructor(onItem: (item: unknown) => void, form: ListedForm = {}) {
     this.#onItem = onItem;
-    this.#asPairs = asPairs;
+    this.#form = form;
   }
 
   push(chunk: Uint8Array): void {
+    this.#unparsed.add(chunk);
+    const json = this.#unparsed.bytes;
+    // The first byte that is neither parsed nor in the envelope. Within an item, that is the item's first byte.
     let start = 0;
-    let at = this.#inString ? this.#skipString(chunk, 0) : 0;
-    while (at < chunk.length) {
-      const byte = chunk[at++];
-      if (byte === QUOTE) {
-        at = this.#skipString(chunk, at);
-      } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
-        if (this.#depth === ITEM_DEPTH - 1) this.#inArray = byte === OPEN_BRACKET;
-        if (this.#depth++ === ITEM_DEPTH && this.#inArray) {
-          this.#envelope.add(chunk.subarray(start, at - 1));
-          this.#envelope.add(PLACEHOLDER);
-          this.#inItem = true;
-          start = at - 1;
-        }
-      } else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --this.#depth === ITEM_DEPTH && this.#inItem) {
-        this.#inItem = false;
-        this.#count++;
-        const item = this.#item.finish(chunk.subarray(start, at));
-        if (this.#asPairs) objectsToPairs(item, this.#asPairs);
-        this.#onItem(parse(item));
+    for (let at = this.#toBracket(json, this.#scanned); at < json.length; at = this.#toBracket(json, at + 1)) {
+      const opens = json[at] === OPEN_BRACE || json[at] === OPEN_BRACKET;
+      const depth = opens ? this.#depth++ : --this.#depth;
+      if (depth < ITEM_DEPTH) this.#inArray = json[at] === OPEN_BRACKET;
+      else if (!this.#inArray) continue;
+      else if (depth > ITEM_DEPTH) this.#noteField(json, at, depth, opens, start);
+      else if (opens) {
+        this.#envelope += `${decoder.decode(json.subarray(start, at))}0`;
         start = at;
+      } else {
+        this.#emit(json.subarray(start, at + 1));
+        start = at + 1;
       }
     }
-    (this.#inItem ? this.#item : this.#envelope).add(chunk.subarray(start));
+    this.#unparsed.drop(start);
+    this.#scanned = json.length - start;
   }
 
   /**
@@ -148,33 +173,57 @@ export class ListSplitter {
    * were not exactly its `items`.
    */
   end(): unknown {
-    const list = parse(this.#envelope.finish()) as { items?: unknown; metadata?: unknown } | null;
+    const envelope = this.#envelope + decoder.decode(this.#unparsed.bytes);
+    const list = parse(envelope) as { items?: unknown; metadata?: unknown } | null;
     const items = list?.items === null ? [] : list?.items;
     if (!Array.isArray(items) || items.length !== this.#count) throw malformed("is not a list of objects");
     return list?.metadata;
   }
 
-  /**
-   * Returns the position after the string's closing quote, or the chunk's end if the string goes on. Most bytes of a
-   * list are inside strings, so this jumps from quote to quote with `indexOf`.
-   */
-  #skipString(chunk: Uint8Array, from: number): number {
-    this.#inString = true;
-    if (from === chunk.length) return from;
-    if (this.#escaping) from++;
-    for (;;) {
-      const quote = chunk.indexOf(QUOTE, from);
-      const end = quote < 0 ? chunk.length : quote;
-      let backslashes = 0;
-      while (end - backslashes > from && chunk[end - backslashes - 1] === BACKSLASH) backslashes++;
-      const escaped = backslashes % 2 === 1;
-      this.#escaping = escaped && quote < 0;
-      if (quote < 0) return end;
-      if (!escaped) {
-        this.#inString = false;
-        return quote + 1;
+  /** Returns the position of the next brace or bracket outside a string, or the length if there is none. */
+  #toBracket(json: Uint8Array, from: number): number {
+    for (let at = from, inString = this.#inString; at < json.length; at++) {
+      const byte = json[at];
+      if (inString || byte === QUOTE) {
+        at = endOfString(json, inString ? at : at + 1);
+        inString = false;
+        this.#inString = at < 0;
+        if (at < 0) break;
+      } else if (byte === COLON) {
+        if (this.#inPairs) json[at] = COMMA;
+      } else if (byte === OPEN_BRACE || byte === CLOSE_BRACE || byte === OPEN_BRACKET || byte === CLOSE_BRACKET) {
+        return at;
       }
-      from = quote + 1;
     }
+    return json.length;
+  }
+
+  /** Applies the `ListedForm` to a brace or bracket within the item that begins at `itemStart`. */
+  #noteField(json: Uint8Array, at: number, depth: number, opens: boolean, itemStart: number): void {
+    if (depth === FIELD_DEPTH && opens) this.#enterField(json, at);
+    if (this.#inPairs) {
+      json[at] = opens ? OPEN_BRACKET : CLOSE_BRACKET;
+      this.#inPairs = opens || depth > FIELD_DEPTH;
+    } else if (this.#inMetadata && depth === METADATA_FIELD_DEPTH && this.#managedEnd === 0) {
+      if (opens && isValueOf("managedFields", json, at)) this.#managedStart = at - itemStart;
+      if (!opens && this.#managedStart > 0) this.#managedEnd = at + 1 - itemStart;
+    }
+  }
+
+  #enterField(json: Uint8Array, at: number): void {
+    const isObjectOf = (field: string) => json[at] === OPEN_BRACE && isValueOf(field, json, at);
+    this.#inPairs = this.#form.asPairs?.some(isObjectOf) ?? false;
+    this.#inMetadata = isObjectOf("metadata");
+  }
+
+  #emit(item: Uint8Array): void {
+    const { needsManagedFields } = this.#form;
+    const [before, after] = [item.subarray(0, this.#managedStart), item.subarray(this.#managedEnd)];
+    const trimmed = needsManagedFields && this.#managedEnd > 0
+      ? parse(`${decoder.decode(before)}[]${decoder.decode(after)}`) as KubeObject
+      : undefined;
+    this.#managedStart = this.#managedEnd = 0;
+    this.#count++;
+    this.#onItem(trimmed && !needsManagedFields?.(trimmed) ? trimmed : parse(decoder.decode(item)));
   }
 }

@@ -32,6 +32,8 @@ export interface WatcherOptions {
   readonly stallGraceMs: number;
   /** A list fails if the server sends nothing for this long. */
   readonly listStallMs: number;
+  /** After parsing for this long in real time, a list or a watch lets other work run. */
+  readonly timeSliceMs: number;
   readonly firstBackoffMs: number;
   readonly longestBackoffMs: number;
   /** How often to list a collection when listing is allowed but watching is forbidden. */
@@ -47,6 +49,7 @@ const DEFAULTS: WatcherOptions = {
   stallGraceMs: 10_000,
   // The API server times out a list request after a minute.
   listStallMs: 65_000,
+  timeSliceMs: 10,
   firstBackoffMs: 1_000,
   longestBackoffMs: 30_000,
   unwatchableRelistMs: 300_000,
@@ -86,7 +89,7 @@ const LIST: State = { step: "list" };
 
 export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partial<WatcherOptions> = {}): Watcher {
   const options = { ...DEFAULTS, ...overrides };
-  const { listStallMs } = options;
+  const { listStallMs, timeSliceMs } = options;
   const catchingErrors = (target: Target, emit: Emit): Emit => (event) => {
     try {
       emit(event);
@@ -103,11 +106,14 @@ export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partia
   return {
     async watch(target, emit, signal) {
       watches++;
-      await new ListWatch({ api, target, signal, listStallMs }, catchingErrors(target, emit), shared).run();
+      await new ListWatch({ api, target, signal, listStallMs, timeSliceMs }, catchingErrors(target, emit), shared)
+        .run();
       watches--;
     },
     async list(target, emit, signal) {
-      await limiterOf(target).run(() => listAll({ api, target, signal, listStallMs }, catchingErrors(target, emit)));
+      await limiterOf(target).run(() =>
+        listAll({ api, target, signal, listStallMs, timeSliceMs }, catchingErrors(target, emit))
+      );
     },
   };
 }

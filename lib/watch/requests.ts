@@ -17,8 +17,6 @@ import { LineSplitter, ListSplitter, malformed } from "./framing.ts";
 const PAGE_BYTES = 8 * 1024 * 1024;
 const FIRST_PAGE_ITEMS = 50;
 const MAX_PAGE_ITEMS = 500;
-/** After parsing for this long, `consume` yields to the event loop, so that health probes and writes can run. */
-const TIME_SLICE_MS = 10;
 
 /** What all requests of one list-and-watch have in common. */
 export interface ListRequest {
@@ -27,6 +25,8 @@ export interface ListRequest {
   readonly signal: AbortSignal | undefined;
   /** A list fails if the server sends nothing for this long. */
   readonly listStallMs: number;
+  /** After parsing for this long, a request yields to the event loop, so that health probes and writes can run. */
+  readonly timeSliceMs: number;
 }
 
 function requestFor({ target, signal }: ListRequest, timeoutMs: number, query: ApiRequest["query"]): ApiRequest {
@@ -53,15 +53,19 @@ function checkedObject(value: unknown): KubeObject {
 
 /**
  * Passes each chunk to `take`, and yields to the event loop now and then, which reading buffered chunks would never do.
- * It uses the system clock even in tests, because it limits real CPU time.
+ * It uses the system clock, because it limits real CPU time.
  */
-async function consume(chunks: AsyncIterable<Uint8Array>, take: (chunk: Uint8Array) => void): Promise<void> {
+async function consume(
+  { api, timeSliceMs }: ListRequest,
+  request: ApiRequest,
+  take: (chunk: Uint8Array) => void,
+): Promise<void> {
   let busyMs = 0;
-  for await (const chunk of chunks) {
+  for await (const chunk of api.stream(request)) {
     const startedAt = systemClock.monotonic();
     take(chunk);
     busyMs += systemClock.monotonic() - startedAt;
-    if (busyMs < TIME_SLICE_MS) continue;
+    if (busyMs < timeSliceMs) continue;
     busyMs = 0;
     await sleep(systemClock, 0);
   }
@@ -86,9 +90,9 @@ export async function listAll(
     const page = new ListSplitter((item) => {
       items++;
       emit({ type: "listed", object: checkedObject(item) });
-    }, list.target.asPairs);
+    }, list.target);
     const request = requestFor(list, list.listStallMs, { limit: String(limit), continue: token });
-    await consume(list.api.stream(request), (chunk) => {
+    await consume(list, request, (chunk) => {
       bytes += chunk.length;
       page.push(chunk);
     });
@@ -148,7 +152,7 @@ export async function watchOnce(list: ListRequest, watch: WatchRequest, emit: Em
     timeoutSeconds: String(watch.seconds),
   });
   let open = false;
-  await consume(list.api.stream({ ...request, isWatch: true }), (chunk) => {
+  await consume(list, { ...request, isWatch: true }, (chunk) => {
     if (!open) watch.onOpen();
     open = true;
     lines.push(chunk);

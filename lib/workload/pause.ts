@@ -30,6 +30,11 @@ function isPausedByOwner({ metadata }: KubeObject, pausedAtAnnotation: string): 
   );
 }
 
+/** reroll reads the `managedFields` of a workload only if this is true. */
+export function isPaused(object: KubeObject): boolean {
+  return dig(object, "spec", "paused") === true;
+}
+
 export function readPause(object: KubeObject, names: AnnotationNames): Pause | undefined {
   const period = object.metadata.annotations?.[names.pausePeriodAnnotation];
   const pausedAt = object.metadata.annotations?.[names.pausedAtAnnotation];
@@ -37,7 +42,7 @@ export function readPause(object: KubeObject, names: AnnotationNames): Pause | u
   return {
     periodMs: period === undefined ? undefined : parseDuration(period),
     pausedAt: pausedAt === undefined ? undefined : Date.parse(pausedAt) || 0,
-    pausedByReroll: pausedAt !== undefined && dig(object, "spec", "paused") === true &&
+    pausedByReroll: pausedAt !== undefined && isPaused(object) &&
       !isPausedByOwner(object, names.pausedAtAnnotation),
   };
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import type { ListedForm } from "../../lib/watch/events.ts";
 import { LARGEST_OBJECT_BYTES, LineSplitter, ListSplitter } from "../../lib/watch/framing.ts";
 
 const seeded = { seed: 20260101, numRuns: 300 };
@@ -93,15 +94,42 @@ Deno.test("a line without end is refused before it exhausts memory", () => {
   assert.throws(() => splitter.push(new Uint8Array(1)), /over 32 MiB/);
 });
 
+function splitAs(form: ListedForm, items: unknown[], sizes: number[]) {
+  const parsed: unknown[] = [];
+  const splitter = new ListSplitter((item) => parsed.push(item), form);
+  feed(splitter, encode(JSON.stringify({ items })), sizes);
+  splitter.end();
+  return parsed;
+}
+
 Deno.test("the fields that a target asks for as pairs keep every key and value, and nothing else changes", () => {
   fc.assert(
-    fc.property(fc.dictionary(awkward, awkward), awkward, sizes, (data, text, sizes) => {
-      const item = { metadata: { annotations: { data: text }, fieldsV1: { [text]: {} } }, data, type: text };
-      const items: unknown[] = [];
-      const splitter = new ListSplitter((item) => items.push(item), ["data", "fieldsV1"]);
-      feed(splitter, encode(JSON.stringify({ items: [item] })), sizes);
-      const metadata = { ...item.metadata, fieldsV1: [text, []] };
-      assert.deepEqual(items, [{ metadata, data: Object.entries(data).flat(), type: text }]);
+    fc.property(fc.dictionary(awkward, awkward), object, awkward, sizes, (data, other, text, sizes) => {
+      const item = {
+        metadata: { annotations: { data: text }, data: other },
+        data,
+        [`${text}"data`]: other,
+        type: text,
+      };
+      const expected = plain({ ...item, data: Object.entries(data).flat() });
+      assert.deepEqual(splitAs({ asPairs: ["data"] }, [item, item], sizes), [expected, expected]);
+    }),
+    seeded,
+  );
+});
+
+Deno.test("only an object that needs its managedFields keeps them, and nothing else changes", () => {
+  const item = fc.record({
+    metadata: fc.record({ labels: object, managedFields: objects, annotations: object }, { requiredKeys: ["labels"] }),
+    spec: fc.record({ paused: fc.boolean(), managedFields: objects }),
+  });
+  fc.assert(
+    fc.property(fc.array(item, { maxLength: 3 }), sizes, (items, sizes) => {
+      const expected = items.map(({ metadata, spec }) => ({
+        metadata: metadata.managedFields && !spec.paused ? { ...metadata, managedFields: [] } : metadata,
+        spec,
+      }));
+      assert.deepEqual(splitAs({ needsManagedFields: ({ spec }) => spec.paused }, items, sizes), plain(expected));
     }),
     seeded,
   );

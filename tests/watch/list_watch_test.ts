@@ -46,10 +46,15 @@ async function play(outcomes: Outcome[], options: Partial<WatcherOptions> = {}, 
     },
   };
   const target = { resource: { group: "", version: "v1", plural: "secrets" } };
-  const done = createWatcher(api, clock, { random: () => 0, ...options }).watch(target, (event) => {
-    events.push(event);
-    consume(event);
-  }, stop.signal);
+  // The virtual clock would run on while a slow machine paused in real time.
+  const done = createWatcher(api, clock, { random: () => 0, timeSliceMs: Infinity, ...options }).watch(
+    target,
+    (event) => {
+      events.push(event);
+      consume(event);
+    },
+    stop.signal,
+  );
   while (!stop.signal.aborted) await clock.advance(1000);
   await done;
   assert.equal(clock.pending, 0);
