@@ -9,32 +9,37 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** The value at `path` in nested objects. Inherited properties such as `constructor` do not count. */
-export function dig(value: unknown, ...path: readonly string[]): unknown {
-  for (const key of path) {
-    if (!isObject(value) || !Object.hasOwn(value, key)) return undefined;
-    value = value[key];
+/** It counts instead of using `for…of`, whose iterator would be a tenth of all that a list of workloads allocates. */
+function valueAt(value: unknown, path: readonly string[]): unknown {
+  for (let depth = 0; depth < path.length; depth++) {
+    if (!isObject(value) || !Object.hasOwn(value, path[depth]!)) return undefined;
+    value = value[path[depth]!];
   }
   return value;
 }
 
+/** The value at `path` in nested objects. Inherited properties such as `constructor` do not count. */
+export function dig(value: unknown, ...path: readonly string[]): unknown {
+  return valueAt(value, path);
+}
+
 export function textAt(value: unknown, ...path: readonly string[]): string | undefined {
-  const found = dig(value, ...path);
+  const found = valueAt(value, path);
   return typeof found === "string" ? found : undefined;
 }
 
 export function numberAt(value: unknown, ...path: readonly string[]): number | undefined {
-  const found = dig(value, ...path);
+  const found = valueAt(value, path);
   return typeof found === "number" ? found : undefined;
 }
 
 export function listAt(value: unknown, ...path: readonly string[]): readonly unknown[] {
-  const found = dig(value, ...path);
+  const found = valueAt(value, path);
   return Array.isArray(found) ? found : [];
 }
 
 export function objectAt(value: unknown, ...path: readonly string[]): JsonObject | undefined {
-  const found = dig(value, ...path);
+  const found = valueAt(value, path);
   return isObject(found) ? found : undefined;
 }
 

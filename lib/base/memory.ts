@@ -17,6 +17,14 @@ export function interner<T>(): (value: T) => T {
   };
 }
 
+/**
+ * Returns `cached` if `fresh` has the same fields and values. Only a full garbage collection frees a cached object that
+ * is replaced, and the gap that it leaves in the heap stays resident.
+ */
+export function keepIfEqual<T extends object>(cached: T | undefined, fresh: T): T {
+  return cached && JSON.stringify(cached) === JSON.stringify(fresh) ? cached : fresh;
+}
+
 /** Copies a substring that will be cached. In V8, a substring keeps the whole original string in memory. */
 export function detach(text: string): string {
   return text.length < 2 ? text : [text.slice(0, 1), text.slice(1)].join("");

@@ -118,7 +118,7 @@ export class DataSourceCache implements SourceCache {
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
     // A restored etcd issues resourceVersions again, so an equal version is not enough: the digest must match too.
-    const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence());
+    const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence(), cached);
     return isSame && cached.digest === fresh.digest ? cached : fresh;
   }
 

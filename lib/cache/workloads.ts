@@ -207,7 +207,9 @@ export class WorkloadCache {
       }
     }
 
-    const workload = cached && !isNewState ? cached.workload : readWorkload(this.kind, object, this.#context.settings);
+    const workload = cached && !isNewState
+      ? cached.workload
+      : readWorkload(this.kind, object, this.#context.settings, cached?.workload);
     const since = baselineOf(origin, version);
     cached ??= { workload, since, stateSequence: 0, seenSequence: 0, readSequence: 0, seenAt: 0 };
     cached.workload = workload;

@@ -1,14 +1,16 @@
-import { createSHA256 } from "hash-wasm";
+import { sha256 } from "@noble/hashes/sha2.js";
 import { detach } from "../base/memory.ts";
 
 /** In hex digits, so 64 bits. */
 export const DIGEST_LENGTH = 16;
 
 /**
- * Not `node:crypto`, which makes a native object for each hash. Only a full garbage collection frees those, and a start
- * hashes every key in the cluster.
+ * A start hashes every key in the cluster, so one hasher is reset and used again. `node:crypto` would make a native
+ * object for each hash, which only a full garbage collection frees. WebAssembly would keep 6 MB of compiler resident.
  */
-const sha256 = await createSHA256();
+const hasher = sha256.create();
+const unusedHasher = sha256.create();
+const output = new Uint8Array(sha256.outputLen);
 const encoder = new TextEncoder();
 const buffer = new Uint8Array(16 * 1024);
 
@@ -16,13 +18,14 @@ const buffer = new Uint8Array(16 * 1024);
 export function sha256Of(parts: readonly string[]): string {
   let text = "";
   for (let index = 0; index < parts.length; index++) text += `${parts[index]!.length}:${parts[index]}`;
-  sha256.init();
+  unusedHasher._cloneInto(hasher);
   while (text !== "") {
     const { read, written } = encoder.encodeInto(text, buffer);
-    sha256.update(buffer.subarray(0, written));
+    hasher.update(buffer.subarray(0, written));
     text = text.slice(read);
   }
-  return sha256.digest("binary").toHex();
+  hasher.digestInto(output);
+  return output.toHex();
 }
 
 /** `sha256Of`, cut to `length` hex digits. */

@@ -11,7 +11,7 @@ import { deflateRawSync, inflateRawSync } from "node:zlib";
 export type PackedKeys = string;
 
 /** A shorter `PackedKeys` is not worth the time that it takes to compress it. */
-const COMPRESS_FROM_LENGTH = 1024;
+const COMPRESS_FROM_LENGTH = 512;
 
 export function packKeys(values: readonly (readonly [key: string, ...value: string[]])[]): PackedKeys {
   return values.map((parts) => parts[0].replaceAll("\n", " ") + sha256Of(parts).slice(0, DIGEST_LENGTH)).sort().join(
@@ -28,9 +28,9 @@ const keyOf = (line: string): string => line.slice(0, -DIGEST_LENGTH);
 export function compressKeys(keys: PackedKeys): PackedKeys {
   if (keys.length < COMPRESS_FROM_LENGTH) return keys;
   const lines = keys.split("\n");
-  const digests = Buffer.from(lines.map((line) => line.slice(-DIGEST_LENGTH)).join(""), "hex");
+  const digests = Uint8Array.fromHex(lines.map((line) => line.slice(-DIGEST_LENGTH)).join(""));
   const names = deflateRawSync(lines.map(keyOf).join("\n"), { windowBits: 11, memLevel: 4, chunkSize: 2048 });
-  return ["\n", lines.length, "\n", digests.toString("latin1"), names.toString("latin1")].join("");
+  return ["\n", lines.length, "\n", Buffer.concat([digests, names]).toString("latin1")].join("");
 }
 
 function linesOf(keys: PackedKeys): string[] {

@@ -38,17 +38,23 @@ function whyHeld(nearestFirst: readonly Place[], settings: Policy): string | und
   return malformed && `${malformed} is malformed`;
 }
 
+const isSet = (overrides: Overrides | undefined): boolean =>
+  overrides !== undefined && Object.keys(overrides).length > 0;
+
 /** The nearest setting wins: the workload's, then its pod template's, then its namespace's, then the controller's. */
 export function policyOf(workload: Workload, namespace: Overrides | undefined, settings: Policy): PolicyInForce {
   // Adding an environment variable to a custom resource would make reroll the field manager of its whole list of
   // containers, in place of whoever deploys it. So custom kinds default to the `annotations` strategy.
   const avoidsVariables = workload.kind.name === "custom" && settings.reloadStrategy === "env-vars";
+  const hasOverrides = [workload.overrides, workload.templateOverrides, namespace].some(isSet);
+  if (!hasOverrides && !avoidsVariables && !workload.followRules?.wave && !settings.hold) return settings;
   const heldBy = whyHeld([
     ["the workload", workload.overrides],
     ["the pod template", workload.templateOverrides],
     ["the namespace", namespace ?? {}],
   ], settings);
-  const overrides: Partial<PolicyInForce> = {
+  return {
+    ...settings,
     ...avoidsVariables && { reloadStrategy: "annotations" },
     ...namespace,
     ...namespace?.stage !== undefined && { stage: undefined, namespaceStage: namespace.stage },
@@ -57,7 +63,6 @@ export function policyOf(workload: Workload, namespace: Overrides | undefined, s
     ...workload.overrides,
     ...heldBy && { hold: true, heldBy },
   };
-  return Object.keys(overrides).length === 0 ? settings : { ...settings, ...overrides };
 }
 
 export function isStaged({ stage, namespaceStage }: PolicyInForce): boolean {

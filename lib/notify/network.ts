@@ -1,6 +1,6 @@
 /** The proxy and TLS settings for alerts and webhooks. They do not apply to requests to the API server. */
 
-import { X509Certificate } from "node:crypto";
+import process from "node:process";
 import { bypassesProxy, endpointOf, listsExactly } from "../base/host_list.ts";
 import { SendError } from "./message.ts";
 
@@ -97,6 +97,8 @@ function proxyUrl(text: string): URL | undefined {
 function certificateProblem(pem: string): string | undefined {
   const blocks = pem.split(/(?=-----BEGIN )/).filter((block) => block.startsWith("-----BEGIN "));
   if (blocks.length === 0) return "holds no PEM certificate";
+  // Loaded on first use, to save memory in a pod that has no certificates of its own.
+  const { X509Certificate } = process.getBuiltinModule("node:crypto");
   for (const [index, block] of blocks.entries()) {
     try {
       new X509Certificate(block);

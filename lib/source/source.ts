@@ -137,7 +137,7 @@ export function readSourceAnnotations(object: KubeObject, names: AnnotationNames
 }
 
 /** The fields of a ConfigMap or Secret that have a member for each of its keys. */
-export const FIELDS_WITH_KEYS = ["data", "binaryData", "fieldsV1"];
+export const FIELDS_WITH_KEYS = ["data", "binaryData"];
 
 /** `data` is an object, or from a list an array of keys and values. */
 function entriesOf(data: unknown): [key: string, value: string][] {
@@ -151,11 +151,13 @@ function entriesOf(data: unknown): [key: string, value: string][] {
 
 const sharedNamespace = interner<string>();
 
+/** `cached` is an earlier version of the source. If the data is the same, its keys need not be compressed again. */
 export function readSource(
   kind: "ConfigMap" | "Secret",
   object: KubeObject,
   names: AnnotationNames,
   sequence: number,
+  cached?: Source,
 ): Source {
   const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
   // Base64 values need no decoding: the API server always encodes the same bytes in the same way.
@@ -163,6 +165,7 @@ export function readSource(
     ...entriesOf(object.data),
     ...entriesOf(object.binaryData).map(([key, value]) => [key, "binary", value] as const),
   ]);
+  const digest = digestOf(keys);
   return {
     kind,
     namespace: sharedNamespace(namespace),
@@ -170,8 +173,8 @@ export function readSource(
     uid,
     version,
     sourceAnnotations: readSourceAnnotations(object, names),
-    digest: digestOf(keys),
-    keys: compressKeys(keys),
+    digest,
+    keys: cached?.digest === digest ? cached.keys : compressKeys(keys),
     dataVersion: version,
     dataSequence: sequence,
     deleted: false,

@@ -146,13 +146,33 @@ export function findMistakes(
   annotations: AnnotationSets,
   names: AnnotationNames,
 ): string[] {
-  function* all() {
-    yield* wrongKeysAndValues(annotations.workload, names);
-    yield* wrongKeysAndValues(annotations.template, names);
-    yield* wrongPlaces(kind, object, annotations, names);
-    yield* wrongForKind(kind, object, annotations, names);
+  const all = [
+    wrongKeysAndValues(annotations.workload, names),
+    wrongKeysAndValues(annotations.template, names),
+    wrongPlaces(kind, object, annotations, names),
+    wrongForKind(kind, object, annotations, names),
+  ];
+  return [...new Set(all.values().flatMap((mistakes) => mistakes).take(MAX_MISTAKES))];
+}
+
+function* wrongOnSource(object: KubeObject, names: AnnotationNames): Generator<string> {
+  const { autos, lists, all } = knownKeysOf(names);
+  const sourceKeys = [names.matchAnnotation, names.ignoreAnnotation];
+  for (const [key, value] of textsAt(object.metadata.annotations)) {
+    if ([...autos, ...lists, names.searchAnnotation].includes(key)) {
+      yield `${key} does nothing on a source: put it on the workloads that should roll`;
+    } else if (sourceKeys.includes(key) && value !== "true" && !FALSE_WORDS.includes(value)) {
+      yield `${key} is ${quote(value)}, which turns nothing on: write exactly "true"`;
+    } else if (!all.includes(key)) {
+      const fix = misspelling(key, value, names, all);
+      if (fix) yield `${quote(key)} is not read: ${fix}`;
+    }
   }
-  return [...new Set(all().take(MAX_MISTAKES))];
+  for (const [key] of textsAt(object.metadata.labels)) {
+    if (sourceKeys.includes(key) && object.metadata.annotations?.[key] === undefined) {
+      yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
+    }
+  }
 }
 
 /**
@@ -160,26 +180,7 @@ export function findMistakes(
  * annotations, not their text.
  */
 export function findSourceMistakes(object: KubeObject, names: AnnotationNames): string[] {
-  const { autos, lists, all } = knownKeysOf(names);
-  const sourceKeys = [names.matchAnnotation, names.ignoreAnnotation];
-  function* mistakes() {
-    for (const [key, value] of textsAt(object.metadata.annotations)) {
-      if ([...autos, ...lists, names.searchAnnotation].includes(key)) {
-        yield `${key} does nothing on a source: put it on the workloads that should roll`;
-      } else if (sourceKeys.includes(key) && value !== "true" && !FALSE_WORDS.includes(value)) {
-        yield `${key} is ${quote(value)}, which turns nothing on: write exactly "true"`;
-      } else if (!all.includes(key)) {
-        const fix = misspelling(key, value, names, all);
-        if (fix) yield `${quote(key)} is not read: ${fix}`;
-      }
-    }
-    for (const [key] of textsAt(object.metadata.labels)) {
-      if (sourceKeys.includes(key) && object.metadata.annotations?.[key] === undefined) {
-        yield `${key} is a label here, and is read only as an annotation: move it to metadata.annotations`;
-      }
-    }
-  }
-  return [...mistakes().take(MAX_MISTAKES)];
+  return [...wrongOnSource(object, names).take(MAX_MISTAKES)];
 }
 
 export function isKnownKey(key: string, names: AnnotationNames): boolean {

@@ -1,7 +1,7 @@
 /** Finds the sources that a pod template refers to, and which keys of each its pods can see. */
 
 import { isDnsSubdomain } from "../api/names.ts";
-import { dig, listAt, textAt } from "../base/json.ts";
+import { dig, isObject, listAt, textAt } from "../base/json.ts";
 import { compact, interner } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
 
@@ -56,6 +56,7 @@ function* sourcesIn(items: readonly unknown[], locations: readonly NameLocation[
   for (const item of items) {
     for (const [kind, path, nameField] of locations) {
       const ref = dig(item, ...path);
+      if (!ref) continue;
       const name = textAt(ref, nameField);
       // The API server accepts any text as the name of a volume's source. Skip invalid names, because one of them in
       // the record would make the whole record unreadable.
@@ -69,7 +70,8 @@ export function sourcesOfVolume(volume: unknown) {
 }
 
 export function* sourcesOfVariables(container: unknown): Generator<Omit<Reference, "container">> {
-  for (const { kind, name, ref, optional } of sourcesIn(listAt(container, "env"), IN_ENV)) {
+  const indirect = listAt(container, "env").filter((variable) => isObject(variable) && variable.valueFrom);
+  for (const { kind, name, ref, optional } of sourcesIn(indirect, IN_ENV)) {
     yield { kind, name, optional, keys: [textAt(ref, "key") ?? ""] };
   }
   for (const { kind, name, optional } of sourcesIn(listAt(container, "envFrom"), IN_ENV_FROM)) {
@@ -146,6 +148,9 @@ function* findUses(podSpec: unknown): Generator<Use> {
   }
 }
 
+/** The workloads of a namespace share sources, and a chart gives its sources the same names in each namespace. */
+const internReference = interner<Reference>();
+
 /** Returns one reference for each source that the pod spec uses. A volume counts only if a container mounts it. */
 export function readReferences(podSpec: unknown): readonly Reference[] {
   const references: Reference[] = [];
@@ -161,7 +166,8 @@ export function readReferences(podSpec: unknown): readonly Reference[] {
       keys: visibleKeys(uses),
       optional: uses.every((use) => use.optional),
     };
-    references.push(uses.some((use) => use.tooManyMounts) ? { ...reference, tooManyMounts: true } : reference);
+    const tooManyMounts = uses.some((use) => use.tooManyMounts);
+    references.push(internReference(tooManyMounts ? { ...reference, tooManyMounts } : reference));
   }
   return compact(references);
 }

@@ -1,7 +1,7 @@
 /** Trims a pod template to what the cache keeps of it. */
 
 import { dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
-import { compact, interner } from "../base/memory.ts";
+import { compact, interner, keepIfEqual } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { PINS_ANNOTATION, pinsIn, pinsMarker } from "./pins.ts";
 import { readReferences, type Reference } from "./references.ts";
@@ -45,8 +45,8 @@ export interface Template {
 }
 
 function markerName(variable: unknown): string | undefined {
-  const name = textAt(variable, "name");
-  return name && MARKER_VARIABLE.test(name) && dig(variable, "valueFrom") === undefined ? name : undefined;
+  if (!isObject(variable) || typeof variable.name !== "string" || variable.valueFrom !== undefined) return undefined;
+  return MARKER_VARIABLE.test(variable.name) ? variable.name : undefined;
 }
 
 export function* markersIn(template: unknown): Generator<Marker> {
@@ -55,9 +55,10 @@ export function* markersIn(template: unknown): Generator<Marker> {
   const pins = pinsIn(template);
   if (pins !== undefined) yield { hash: pinsMarker(pins) };
   for (const [container, spec] of listAt(template, "spec", "containers").entries()) {
-    for (const [index, variable] of listAt(spec, "env").entries()) {
-      const name = markerName(variable);
-      if (name) yield { hash: textAt(variable, "value") ?? "", variable: { name, container, index } };
+    const env = listAt(spec, "env");
+    for (let index = 0; index < env.length; index++) {
+      const name = markerName(env[index]);
+      if (name) yield { hash: textAt(env[index], "value") ?? "", variable: { name, container, index } };
     }
   }
 }
@@ -78,10 +79,12 @@ function digestWithoutMarkers(template: unknown): string {
 
 const internContainers = interner<readonly Container[]>();
 
-export function readTemplate(template: unknown): Template {
+/** `cached` is an earlier version of the template. Most writes to a workload leave the template as it is. */
+export function readTemplate(template: unknown, cached?: Template): Template {
   const pins = pinsIn(template);
+  const digest = digestWithoutMarkers(template);
   const trimmed = {
-    digest: digestWithoutMarkers(template),
+    digest,
     markers: compact(
       [...markersIn(template)].filter(({ variable }, index, all) =>
         !variable || index >= all.length - MAX_MARKER_VARIABLES
@@ -91,11 +94,11 @@ export function readTemplate(template: unknown): Template {
       listAt(template, "spec", "containers")
         .map((spec) => ({ name: textAt(spec, "name") ?? "", hasEnv: Array.isArray(dig(spec, "env")) })),
     )),
-    references: readReferences(dig(template, "spec")),
+    references: cached?.digest === digest ? cached.references : readReferences(dig(template, "spec")),
     hasMetadata: objectAt(template, "metadata") !== undefined,
     hasAnnotations: objectAt(template, "metadata", "annotations") !== undefined,
   };
-  return pins === undefined ? trimmed : { ...trimmed, pins };
+  return keepIfEqual(cached, pins === undefined ? trimmed : { ...trimmed, pins });
 }
 
 /** Identifies a template including its markers. It differs between two templates that produce different pods. */

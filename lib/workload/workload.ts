@@ -142,7 +142,8 @@ export function isRunOfCronJob(kind: Kind, object: KubeObject): boolean {
 const internProgress = interner<Progress>();
 const internNamespace = interner<string>();
 
-export function readWorkload(kind: Kind, object: KubeObject, settings: Settings): Workload {
+/** The result shares what has not changed with `cached`, an earlier version of the workload. */
+export function readWorkload(kind: Kind, object: KubeObject, settings: Settings, cached?: Workload): Workload {
   const { namespace = "", name, uid, resourceVersion, generation = 0, deletionTimestamp, annotations } =
     object.metadata;
   const podTemplate = objectAt(object, ...kind.templatePath);
@@ -158,7 +159,7 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
   // reroll checks the endpoint's port on each pod, not on the template: a webhook may add the container that has it.
   const refusal = whyEndpointIsRefused(endpoint, settings.reloadPaths, []);
   if (refusal) problems.push(`${refusal}; a change restarts the pods instead`);
-  const template = readTemplate(podTemplate);
+  const template = readTemplate(podTemplate, cached?.template);
   if (followRules && template.references.length === MAX_REFERENCES) {
     problems.push(
       `The pod template refers to ${MAX_REFERENCES} sources or more: only the first ${MAX_REFERENCES} count`,
@@ -168,8 +169,8 @@ export function readWorkload(kind: Kind, object: KubeObject, settings: Settings)
     kind,
     kindName: kind.name === "custom" ? textAt(object, "kind") ?? kind.resource.plural : kind.name,
     namespace: internNamespace(namespace),
-    name,
-    uid,
+    name: cached?.name === name ? cached.name : name,
+    uid: cached?.uid === uid ? cached.uid : uid,
     version: resourceVersion,
     generation,
     terminating: deletionTimestamp !== undefined,

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { tempDir } from "../at_exit.ts";
 import { build } from "../build.ts";
+import { run } from "../child.ts";
 import { WORKSTATION_FLAGS } from "../runtime_flags.ts";
 import type { Cluster } from "./cluster.ts";
 import type { Figures } from "./figures.ts";
@@ -18,6 +19,8 @@ export async function measureStatus(cluster: Cluster): Promise<Figures> {
   const [program, reporter] = [await build(join(dir.path, "cli.js"), "cli.ts"), join(dir.path, "reporter.js")];
   await Deno.writeTextFile(reporter, REPORTER);
   const deno = ["run", "--quiet", "--no-config", ...WORKSTATION_FLAGS, `--preload=${reporter}`, program];
+  // An executable has nothing to prepare as it starts, so a first run fills the bundle's caches.
+  await run(Deno.execPath(), [...deno, "--version"]);
   const args = [...deno, "status", "-A", `--kubeconfig=${cluster.plane.kubeconfig}`];
   const child = new Deno.Command(Deno.execPath(), { args, stdout: "piped" }).spawn();
   let statusPeakMb = 0;

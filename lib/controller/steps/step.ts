@@ -60,7 +60,7 @@ export class Step implements StepParts {
 
   /** Trims an object from a reply to a `Workload`. The object must be of the same kind as `like`. */
   parse(like: Workload, object: KubeObject): Workload {
-    return readWorkload(like.kind, object, this.tracker.settings);
+    return readWorkload(like.kind, object, this.tracker.settings, like);
   }
 
   /** Puts an object from a reply into the cache that holds `like`. */

@@ -7,11 +7,12 @@
 import type { Cluster, User } from "@kubernetes/client-node";
 import { Buffer } from "node:buffer";
 import { once } from "node:events";
-import http from "node:http";
-import https from "node:https";
-import tls from "node:tls";
+import type { IncomingMessage } from "node:http";
 import { CredentialsError, type Identity, type Send } from "./identity.ts";
 import { messageOf } from "../../base/text.ts";
+
+// The bundler moves a static import of these to the start of the program, where it would cost every pod memory.
+const [http, https, tls] = await Promise.all([import("node:http"), import("node:https"), import("node:tls")]);
 
 /** The module of `@kubernetes/client-node`. Undefined in the pod, whose bundle omits that package to save memory. */
 const library = await import("@kubernetes/client-node/dist/config.js").catch(() => undefined);
@@ -62,7 +63,7 @@ export async function withTransport(
     // Whatever stalled this connection has probably broken the idle ones too.
     signal.addEventListener("abort", closeIdle);
     try {
-      const [reply] = await once(request.on("error", () => {}).end(body), "response") as [http.IncomingMessage];
+      const [reply] = await once(request.on("error", () => {}).end(body), "response") as [IncomingMessage];
       return responseOf(reply);
     } catch (error) {
       throw new Error(`${new URL(url).host}: ${messageOf(error)}`);
@@ -71,7 +72,7 @@ export async function withTransport(
   return { ...identity, headers: { ...identity.headers, ...authorization && { authorization } }, send };
 }
 
-function responseOf(reply: http.IncomingMessage): Response {
+function responseOf(reply: IncomingMessage): Response {
   const chunks: AsyncIterator<Uint8Array> = reply.on("error", () => {})[Symbol.asyncIterator]();
   const body = new ReadableStream({
     type: "bytes",
