@@ -1,4 +1,4 @@
-import { sha256 } from "@noble/hashes/sha2.js";
+import { SHA256 } from "@stablelib/sha256";
 import { detach } from "../base/memory.ts";
 
 /** In hex digits, so 64 bits. */
@@ -8,9 +8,8 @@ export const DIGEST_LENGTH = 16;
  * A start hashes every key in the cluster, so one hasher is reset and used again. `node:crypto` would make a native
  * object for each hash, which only a full garbage collection frees. WebAssembly would keep 6 MB of compiler resident.
  */
-const hasher = sha256.create();
-const unusedHasher = sha256.create();
-const output = new Uint8Array(sha256.outputLen);
+const hasher = new SHA256();
+const output = new Uint8Array(hasher.digestLength);
 const encoder = new TextEncoder();
 const buffer = new Uint8Array(16 * 1024);
 
@@ -18,13 +17,13 @@ const buffer = new Uint8Array(16 * 1024);
 export function sha256Of(parts: readonly string[]): string {
   let text = "";
   for (let index = 0; index < parts.length; index++) text += `${parts[index]!.length}:${parts[index]}`;
-  unusedHasher._cloneInto(hasher);
+  hasher.reset();
   while (text !== "") {
     const { read, written } = encoder.encodeInto(text, buffer);
-    hasher.update(buffer.subarray(0, written));
+    hasher.update(buffer, written);
     text = text.slice(read);
   }
-  hasher.digestInto(output);
+  hasher.finish(output);
   return output.toHex();
 }
 
