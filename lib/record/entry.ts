@@ -4,7 +4,7 @@
  */
 
 import { isNewer, newest, oldest, type Version } from "../api/resource_version.ts";
-import { keepIfEqual } from "../base/memory.ts";
+import { interner, keepIfEqual } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { keepKeys } from "../hash/keys.ts";
 import type { Follow } from "../match/follow.ts";
@@ -100,6 +100,9 @@ export function upToDate(
   return { digest, part, unsalted, immutable, absent: true, version };
 }
 
+/** The followers of one source have equal entries, and reroll reads the workloads of a namespace one after another. */
+const internEntry = interner<SourceEntry>();
+
 /** An entry with no pending change. Nearly all are of this kind, and an object literal is much smaller than a spread. */
 function settled(
   { digest, part, unsalted, immutable, absent }: SourceEntry,
@@ -107,7 +110,7 @@ function settled(
   from: Version | undefined,
   provisional: boolean | undefined,
 ): SourceEntry {
-  return { digest, part, unsalted, immutable, absent, version, from, provisional };
+  return internEntry({ digest, part, unsalted, immutable, absent, version, from, provisional });
 }
 
 function hasSameData(entry: SourceEntry, current: SourceEntry): boolean {
