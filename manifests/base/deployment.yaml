@@ -54,7 +54,7 @@ spec:
           resources:
             requests:
               cpu: 10m
-              memory: 144Mi
+              memory: 128Mi
             limits:
               memory: 256Mi
           securityContext:

@@ -79,7 +79,7 @@ networkPolicy:
 resources:
   requests:
     cpu: 10m
-    memory: 144Mi
+    memory: 128Mi
   limits:
     memory: 256Mi
 

@@ -208,7 +208,7 @@ Deno.test("installed by Helm", async (t) => {
 });
 
 Deno.test("a memory limit below the default request lowers the request", async () => {
-  for (const [limit, request] of [["128Mi", "128Mi"], ["150M", "150M"], ["200Mi", "144Mi"], ["1Gi", "144Mi"]]) {
+  for (const [limit, request] of [["100Mi", "100Mi"], ["130M", "130M"], ["200Mi", "128Mi"], ["1Gi", "128Mi"]]) {
     const { resources } = containerOf(await render({ resources: { limits: { memory: limit } } }));
     assert.deepEqual([resources.limits.memory, resources.requests.memory], [limit, request]);
   }
