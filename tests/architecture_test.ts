@@ -154,8 +154,8 @@ Deno.test("the table in docs/architecture.md has a row for every layer", () => {
   assertNone(LAYERS.filter((layer) => !page.includes(`\n| \`lib/${layer}\``)).map((layer) => `no row: lib/${layer}`));
 });
 
-// V8 gives each such function a hidden class in the old generation, and that keeps whatever the outer call could see,
-// such as a whole parsed object, until the next full garbage collection.
+// V8 gives each such function a hidden class in the old generation, which refers to the outer function's variables.
+// Those variables, such as a whole parsed workload, then stay in memory until the next full garbage collection.
 Deno.test("the controller declares no generator function inside another function", () => {
   const hasNested = (file: string) =>
     /^ +[^ */].*function ?\*|^ +function ?\*/m.test(Deno.readTextFileSync(projectPath(file)));

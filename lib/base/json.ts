@@ -9,7 +9,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** It counts instead of using `for…of`, whose iterator would be a tenth of all that a list of workloads allocates. */
+/** Uses an index, because `for…of` would allocate an iterator, and reroll calls this for every field that it reads. */
 function valueAt(value: unknown, path: readonly string[]): unknown {
   for (let depth = 0; depth < path.length; depth++) {
     if (!isObject(value) || !Object.hasOwn(value, path[depth]!)) return undefined;

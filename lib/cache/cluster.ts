@@ -16,7 +16,7 @@ import { targetsFor, watchedDataKinds } from "./scope.ts";
 import { DataSourceCache, type SourceCache, type SourceUpdate } from "./sources.ts";
 import { type CachedWorkload, WorkloadCache, type WorkloadListener } from "./workloads.ts";
 import { FIELDS_WITH_KEYS } from "../source/source.ts";
-import { isPaused } from "../workload/pause.ts";
+import { isPaused } from "../workload/progress.ts";
 
 /** Receives the changes in all of the caches. */
 export interface ClusterListener extends WorkloadListener {
@@ -74,6 +74,7 @@ export class Cluster {
     const updated = (update: SourceUpdate) => listener.sourceUpdated(update);
     const labelSelector = settings.resourceLabelSelector || undefined;
     const ofSources = { labelSelector, asPairs: FIELDS_WITH_KEYS, needsManagedFields: () => false };
+    // `readPause` needs to know who paused a workload. Nothing else reads a workload's `managedFields`.
     const ofWorkloads = { needsManagedFields: isPaused };
     this.#context = context;
     this.#listener = listener;

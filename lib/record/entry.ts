@@ -100,7 +100,7 @@ export function upToDate(
   return { digest, part, unsalted, immutable, absent: true, version };
 }
 
-/** The followers of one source have equal entries, and reroll reads the workloads of a namespace one after another. */
+/** The followers of one source mostly have equal entries. They share one object, to save memory. */
 const internEntry = interner<SourceEntry>();
 
 /** An entry with no pending change. Nearly all are of this kind, and an object literal is much smaller than a spread. */

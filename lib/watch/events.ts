@@ -8,9 +8,9 @@ import type { FeedHealth, KubeObject, Resource } from "../api/types.ts";
  * builds a hidden class for it, which takes most of the time of a list.
  */
 export interface ListedForm {
-  /** A top-level field with one of these names may hold `[key, value, key, …]` in place of an object. */
+  /** A field of the object itself that has one of these names may hold `[key, value, key, …]` in place of an object. */
   readonly asPairs?: readonly string[];
-  /** If this is set, an object may have empty `managedFields`, unless this returns true for it. */
+  /** A listed object is sure to keep its `managedFields` only if this returns true for it. Without this, all do. */
   readonly needsManagedFields?: (object: KubeObject) => boolean;
 }
 

@@ -91,9 +91,11 @@ export class LineSplitter {
   }
 }
 
-/** How many objects and arrays are open around a list's item, around its fields, and around those of its metadata. */
+/** The depth of a value is the number of objects and arrays around it. An item is within the list and its `items`. */
 const ITEM_DEPTH = 2;
+/** The depth of an item's own fields, such as `data` and `metadata`. */
 const FIELD_DEPTH = 3;
+/** The depth of the fields within `metadata`, such as `managedFields`. */
 const METADATA_FIELD_DEPTH = 4;
 /** `indexOf` searches faster than a loop does, but costs as much to call as a loop over this many bytes. */
 const SHORT_STRING_BYTES = 48;
@@ -111,7 +113,7 @@ function endOfString(json: Uint8Array, from: number): number {
   }
 }
 
-/** Whether the value that begins at `at` is that of this field, in JSON without spaces. */
+/** Whether `"FIELD":` comes directly before position `at`. The API server puts no spaces into its JSON. */
 function isValueOf(field: string, json: Uint8Array, at: number): boolean {
   const start = at - `${field}":`.length;
   for (let index = 0; index < field.length; index++) if (json[start + index] !== field.charCodeAt(index)) return false;
@@ -119,9 +121,9 @@ function isValueOf(field: string, json: Uint8Array, at: number): boolean {
 }
 
 /**
- * Splits one page of a list into its items. The scan only finds where each item begins and ends; `JSON.parse` does all
- * validation. It parses each item as soon as that is complete, and at the end the envelope: the rest of the page, with
- * a 0 in place of every item.
+ * Splits one page of a list into its items. The scan finds where each item begins and ends, and applies the
+ * `ListedForm`. It validates nothing: `JSON.parse` validates what the scan passes on. It parses each item as soon as
+ * that is complete, and at the end the envelope: the rest of the page, with a 0 in place of every item.
  */
 export class ListSplitter {
   readonly #unparsed = new Unparsed();

@@ -7,6 +7,7 @@ import type { KubeObject } from "../api/types.ts";
 import { dig } from "../base/json.ts";
 import { parseDuration } from "../options/duration.ts";
 import type { AnnotationNames } from "../options/settings.ts";
+import { isPaused } from "./progress.ts";
 
 /** The state of a Deployment's `pause-period` and `paused-at` annotations. */
 export interface Pause {
@@ -28,11 +29,6 @@ function isPausedByOwner({ metadata }: KubeObject, pausedAtAnnotation: string): 
     dig(fieldsV1, "f:spec", "f:paused") !== undefined &&
     dig(fieldsV1, "f:metadata", "f:annotations", `f:${pausedAtAnnotation}`) === undefined
   );
-}
-
-/** reroll reads the `managedFields` of a workload only if this is true. */
-export function isPaused(object: KubeObject): boolean {
-  return dig(object, "spec", "paused") === true;
 }
 
 export function readPause(object: KubeObject, names: AnnotationNames): Pause | undefined {

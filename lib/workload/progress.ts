@@ -28,7 +28,7 @@ export interface Progress {
 
 const statusCount = (object: unknown, field: string): number => numberAt(object, "status", field) ?? 0;
 const desiredReplicas = (object: unknown): number => numberAt(object, "spec", "replicas") ?? 1;
-const isPaused = (object: unknown): boolean => dig(object, "spec", "paused") === true;
+export const isPaused = (object: unknown): boolean => dig(object, "spec", "paused") === true;
 const isOnDelete = (object: unknown): boolean => textAt(object, "spec", "updateStrategy", "type") === "OnDelete";
 
 /** A field of the update strategy. Kruise's CloneSet has it directly there, other kinds under `rollingUpdate`. */

@@ -148,7 +148,7 @@ function* findUses(podSpec: unknown): Generator<Use> {
   }
 }
 
-/** The workloads of a namespace share sources, and a chart gives its sources the same names in each namespace. */
+/** Many workloads refer to sources of the same name in the same way. They share one object, to save memory. */
 const internReference = interner<Reference>();
 
 /** Returns one reference for each source that the pod spec uses. A volume counts only if a container mounts it. */

@@ -19,7 +19,7 @@ export async function measureStatus(cluster: Cluster): Promise<Figures> {
   const [program, reporter] = [await build(join(dir.path, "cli.js"), "cli.ts"), join(dir.path, "reporter.js")];
   await Deno.writeTextFile(reporter, REPORTER);
   const deno = ["run", "--quiet", "--no-config", ...WORKSTATION_FLAGS, `--preload=${reporter}`, program];
-  // An executable has nothing to prepare as it starts, so a first run fills the bundle's caches.
+  // Deno analyses a bundle on its first run, which the shipped executable never does. So that run is not measured.
   await run(Deno.execPath(), [...deno, "--version"]);
   const args = [...deno, "status", "-A", `--kubeconfig=${cluster.plane.kubeconfig}`];
   const child = new Deno.Command(Deno.execPath(), { args, stdout: "piped" }).spawn();

@@ -53,7 +53,7 @@ export async function programToMeasure(): Promise<string> {
 
 /** Without a flag, reroll has Reloader's default settings. */
 export function reroll(program: string): Subject {
-  // An executable has nothing to prepare as it starts, so a first run fills the bundle's caches.
+  // Deno analyses a bundle on its first run, which the shipped executable never does. So that run is not measured.
   const env = { DENO_DIR: tempDir("cache").path };
   let warm = false;
   return {
