@@ -88,8 +88,8 @@ export const SABOTAGE: readonly Sabotage[] = [...Object.values(GATE_SABOTAGE), {
 }, {
   rule: "a label rolls nothing",
   file: "lib/source/source.ts",
-  find: "digest: digestOf(keys),",
-  put: "digest: digestOf(keys, version),",
+  find: "const digest = digestOf(keys);",
+  put: "const digest = digestOf(keys, version);",
   caught: /without a change/,
   seed: 20,
 }, {
