@@ -15,13 +15,13 @@ export type Incident = Omit<Extract<Occurrence, { type: "incident" }>, "type" | 
 /** The changes of the last delivery. The record has the keys of the first few, so they are known after a restart too. */
 export function lastCauses({ history, sent, workload }: WorkloadState): Cause[] {
   const { changes = [], moreChanges } = history?.at(-1) ?? {};
-  const further = moreChanges ? sent?.sources.filter((id) => !changes.some(({ source }) => source === id)) ?? [] : [];
-  return [...changes, ...further.map((source): PastChange => ({ source, keys: [] }))].flatMap(
-    ({ source, keys, moreKeys }) => {
-      const ref = sourceRef(source, workload.namespace);
-      return ref ? [{ ...ref, what: "changed", keys, moreKeys }] : [];
-    },
-  );
+  const named = new Set(changes.map(({ source }) => source));
+  const unnamed = moreChanges && sent ? sent.sources.filter((source) => !named.has(source)) : [];
+  const all: PastChange[] = [...changes, ...unnamed.map((source) => ({ source, keys: [] }))];
+  return all.flatMap(({ source, keys, moreKeys }) => {
+    const ref = sourceRef(source, workload.namespace);
+    return ref ? [{ ...ref, what: "changed", keys, moreKeys }] : [];
+  });
 }
 
 function whyItFailed(state: WorkloadState, tracker: Tracker): string | undefined {

@@ -2,14 +2,14 @@
 import type { Cancel, Clock } from "../base/clock.ts";
 import type { Occurrence } from "../occurrence.ts";
 
-export type Incident = Extract<Occurrence, { type: "incident" }>;
+export type IncidentOccurrence = Extract<Occurrence, { type: "incident" }>;
 
 /** An alert goes out once no further workload has joined it for this long, and at the latest after the second time. */
 const QUIET_MS = 2000;
 const LONGEST_MS = 15_000;
 
 interface Group {
-  readonly incidents: [Incident, ...Incident[]];
+  readonly incidents: [IncidentOccurrence, ...IncidentOccurrence[]];
   readonly since: number;
   cancel?: Cancel;
 }
@@ -24,7 +24,7 @@ export class IncidentGroups {
     this.#send = send;
   }
 
-  add(incident: Incident): void {
+  add(incident: IncidentOccurrence): void {
     // The key has the data and not the namespace, so that the copies of a replicated source count as one change.
     const key = [incident.what, incident.data, ...incident.causes.map(({ kind, name }) => `${kind}/${name}`)].join();
     const now = this.#clock.monotonic();

@@ -90,6 +90,9 @@ const LIST: State = { step: "list" };
 export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partial<WatcherOptions> = {}): Watcher {
   const options = { ...DEFAULTS, ...overrides };
   const { listStallMs, timeSliceMs } = options;
+  const requestOf = (target: Target, signal: AbortSignal | undefined): ListRequest => (
+    { api, target, signal, listStallMs, timeSliceMs }
+  );
   const catchingErrors = (target: Target, emit: Emit): Emit => (event) => {
     try {
       emit(event);
@@ -106,14 +109,11 @@ export function createWatcher(api: StreamingApi, clock: Clock, overrides: Partia
   return {
     async watch(target, emit, signal) {
       watches++;
-      await new ListWatch({ api, target, signal, listStallMs, timeSliceMs }, catchingErrors(target, emit), shared)
-        .run();
+      await new ListWatch(requestOf(target, signal), catchingErrors(target, emit), shared).run();
       watches--;
     },
     async list(target, emit, signal) {
-      await limiterOf(target).run(() =>
-        listAll({ api, target, signal, listStallMs, timeSliceMs }, catchingErrors(target, emit))
-      );
+      await limiterOf(target).run(() => listAll(requestOf(target, signal), catchingErrors(target, emit)));
     },
   };
 }
