@@ -9,7 +9,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Uses an index, because `for…of` would allocate an iterator, and reroll calls this for every field that it reads. */
+/** Follows `path` into `value`. The loop uses an index, because `for…of` would allocate an iterator on each call. */
 function valueAt(value: unknown, path: readonly string[]): unknown {
   for (let depth = 0; depth < path.length; depth++) {
     if (!isObject(value) || !Object.hasOwn(value, path[depth]!)) return undefined;

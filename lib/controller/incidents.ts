@@ -12,7 +12,10 @@ import type { Conditions } from "./warnings.ts";
 
 export type Incident = Omit<Extract<Occurrence, { type: "incident" }>, "type" | "object" | "data">;
 
-/** The changes of the last delivery. The record has the keys of the first few, so they are known after a restart too. */
+/**
+ * Returns the changes that the workload's last delivery carried. The record's history names only the first few, with
+ * their keys. The names of the others come from `sent`.
+ */
 export function lastCauses({ history, sent, workload }: WorkloadState): Cause[] {
   const { changes = [], moreChanges } = history?.at(-1) ?? {};
   const named = new Set(changes.map(({ source }) => source));
@@ -36,7 +39,10 @@ export function rolloutKey({ sent, roll }: WorkloadState): number | undefined {
   return sent?.at ?? roll?.at;
 }
 
-/** Each incident that the workload has now. Its key changes only if it is a new one. */
+/**
+ * Yields each failure, halt and rollback that the workload has now. An incident keeps its key for as long as it lasts,
+ * so that `Announcer` reports it only once.
+ */
 export function* incidentsOf(
   state: WorkloadState,
   { rollout }: Conditions,
@@ -64,7 +70,10 @@ export function* incidentsOf(
   }
 }
 
-/** Undefined until the workload runs with every change, and its rollout has ended. `affected` names the sources of the incident. */
+/**
+ * Returns the recovery to report once the workload's pods have every change and its rollout has ended, and undefined
+ * before that. `affected` lists the sources whose change caused the failure, halt or rollback.
+ */
 export function recoveryOf(
   { workload, sources }: WorkloadState,
   { rollout }: Conditions,

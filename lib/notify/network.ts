@@ -97,7 +97,7 @@ function proxyUrl(text: string): URL | undefined {
 function certificateProblem(pem: string): string | undefined {
   const blocks = pem.split(/(?=-----BEGIN )/).filter((block) => block.startsWith("-----BEGIN "));
   if (blocks.length === 0) return "holds no PEM certificate";
-  // Loaded on first use, to save memory in a pod that has no certificates of its own.
+  // reroll loads `node:crypto` only here, to save memory when the user has configured no certificates.
   const { X509Certificate } = process.getBuiltinModule("node:crypto");
   for (const [index, block] of blocks.entries()) {
     try {

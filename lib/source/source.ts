@@ -151,7 +151,10 @@ function entriesOf(data: unknown): [key: string, value: string][] {
 
 const sharedNamespace = interner<string>();
 
-/** `cached` is an earlier version of the source. If the data is the same, its keys need not be compressed again. */
+/**
+ * Reduces a ConfigMap or Secret to digests. If `cached`, the cache's earlier version of it, has the same data, this
+ * function reuses the compressed keys of `cached`.
+ */
 export function readSource(
   kind: "ConfigMap" | "Secret",
   object: KubeObject,

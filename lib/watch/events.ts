@@ -10,7 +10,7 @@ import type { FeedHealth, KubeObject, Resource } from "../api/types.ts";
 export interface ListedForm {
   /** A field of the object itself that has one of these names may hold `[key, value, key, …]` in place of an object. */
   readonly asPairs?: readonly string[];
-  /** A listed object is sure to keep its `managedFields` only if this returns true for it. Without this, all do. */
+  /** If this function returns false for a listed object, the watcher may empty that object's `managedFields`. */
   readonly needsManagedFields?: (object: KubeObject) => boolean;
 }
 

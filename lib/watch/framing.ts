@@ -41,7 +41,7 @@ class Unparsed {
   #buffer = new Uint8Array();
   #length = 0;
 
-  /** The result is valid only until the next call of `add` or `drop`. */
+  /** A view of the shared buffer. `add` and `drop` overwrite that buffer, so the caller must not keep the view. */
   get bytes(): Uint8Array {
     return this.#buffer.subarray(0, this.#length);
   }
@@ -91,16 +91,16 @@ export class LineSplitter {
   }
 }
 
-/** The depth of a value is the number of objects and arrays around it. An item is within the list and its `items`. */
+/** The depth of a JSON value is the number of objects and arrays around it. In `{"items":[ITEM]}`, ITEM has depth 2. */
 const ITEM_DEPTH = 2;
-/** The depth of an item's own fields, such as `data` and `metadata`. */
+/** How many objects and arrays enclose a top-level field of a listed object, such as `data` or `metadata`. */
 const FIELD_DEPTH = 3;
-/** The depth of the fields within `metadata`, such as `managedFields`. */
+/** How many objects and arrays enclose a field of a listed object's `metadata`, such as `managedFields`. */
 const METADATA_FIELD_DEPTH = 4;
 /** `indexOf` searches faster than a loop does, but costs as much to call as a loop over this many bytes. */
 const SHORT_STRING_BYTES = 48;
 
-/** The position of the first quote from `from` on that ends a string, or -1 if there is none. */
+/** Finds the closing quote of the JSON string in which `from` lies. Returns -1 if that quote has not arrived yet. */
 function endOfString(json: Uint8Array, from: number): number {
   for (let at = from;; at++) {
     const loopEnd = Math.min(at + SHORT_STRING_BYTES, json.length);
@@ -138,7 +138,7 @@ export class ListSplitter {
   #inString = false;
   #inPairs = false;
   #inMetadata = false;
-  /** Where the value of `managedFields` begins and ends within the current item. Each is 0 until it is found. */
+  /** The byte offsets of `managedFields` in the item being scanned. Each is 0 until the scan has reached it. */
   #managedStart = 0;
   #managedEnd = 0;
 
@@ -182,7 +182,10 @@ export class ListSplitter {
     return list?.metadata;
   }
 
-  /** Returns the position of the next brace or bracket outside a string, or the length if there is none. */
+  /**
+   * Scans to the next brace or bracket outside a string, and returns its position, or `json.length` if there is none.
+   * Within a field of `asPairs`, it replaces each colon on the way with a comma.
+   */
   #toBracket(json: Uint8Array, from: number): number {
     for (let at = from, inString = this.#inString; at < json.length; at++) {
       const byte = json[at];
@@ -212,6 +215,7 @@ export class ListSplitter {
     }
   }
 
+  /** A method of its own, because V8 would allocate for its closure on every call of `#noteField`. */
   #enterField(json: Uint8Array, at: number): void {
     const isObjectOf = (field: string) => json[at] === OPEN_BRACE && isValueOf(field, json, at);
     this.#inPairs = this.#form.asPairs?.some(isObjectOf) ?? false;

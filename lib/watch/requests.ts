@@ -25,7 +25,7 @@ export interface ListRequest {
   readonly signal: AbortSignal | undefined;
   /** A list fails if the server sends nothing for this long. */
   readonly listStallMs: number;
-  /** After parsing for this long, a request yields to the event loop, so that health probes and writes can run. */
+  /** After reroll has parsed a reply for this long, it pauses, so that it can answer health probes and send writes. */
   readonly timeSliceMs: number;
 }
 

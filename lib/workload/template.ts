@@ -79,7 +79,7 @@ function digestWithoutMarkers(template: unknown): string {
 
 const internContainers = interner<readonly Container[]>();
 
-/** `cached` is an earlier version of the template. Most writes to a workload leave the template as it is. */
+/** Trims a pod template. Returns `cached`, the cache's earlier version of it, if the template has not changed. */
 export function readTemplate(template: unknown, cached?: Template): Template {
   const pins = pinsIn(template);
   const digest = digestWithoutMarkers(template);

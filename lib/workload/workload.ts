@@ -142,7 +142,10 @@ export function isRunOfCronJob(kind: Kind, object: KubeObject): boolean {
 const internProgress = interner<Progress>();
 const internNamespace = interner<string>();
 
-/** The result shares what has not changed with `cached`, an earlier version of the workload. */
+/**
+ * Trims an object to a `Workload`. Where `cached`, the cache's earlier version of it, has an equal name, uid or pod
+ * template, the result reuses that value. Replacing it with a copy would leave garbage in V8's old generation.
+ */
 export function readWorkload(kind: Kind, object: KubeObject, settings: Settings, cached?: Workload): Workload {
   const { namespace = "", name, uid, resourceVersion, generation = 0, deletionTimestamp, annotations } =
     object.metadata;

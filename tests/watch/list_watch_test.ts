@@ -46,7 +46,7 @@ async function play(outcomes: Outcome[], options: Partial<WatcherOptions> = {}, 
     },
   };
   const target = { resource: { group: "", version: "v1", plural: "secrets" } };
-  // The virtual clock would run on while a slow machine paused in real time.
+  // The watcher must not pause in real time, because the loop below would advance the virtual clock meanwhile.
   const done = createWatcher(api, clock, { random: () => 0, timeSliceMs: Infinity, ...options }).watch(
     target,
     (event) => {
