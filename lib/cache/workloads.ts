@@ -140,7 +140,7 @@ export class WorkloadCache {
 
   #list(namespace: string, onStart: () => void): Promise<void> {
     let startSequence = 0;
-    return this.#context.watcher.list({ resource: this.kind.resource, namespace }, (event) => {
+    return this.#context.watcher.list({ ...this.feed.target, namespace }, (event) => {
       if (event.type === "listStarted") {
         startSequence = this.#context.sequence();
         onStart();

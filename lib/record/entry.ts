@@ -113,6 +113,13 @@ function settled(
   return internEntry({ digest, part, unsalted, immutable, absent, version, from, provisional });
 }
 
+const confirmedEntries = new WeakMap<SourceEntry, SourceEntry>();
+
+/** The same entry, no longer `provisional`. The workloads that shared one object share the new one too. */
+export function confirmed(entry: SourceEntry): SourceEntry {
+  return confirmedEntries.getOrInsertComputed(entry, () => ({ ...entry, provisional: false }));
+}
+
 function hasSameData(entry: SourceEntry, current: SourceEntry): boolean {
   const sameKeys = entry.part !== undefined && entry.part.tag === current.part?.tag;
   if (entry.unsalted && current.unsalted) {

@@ -4,6 +4,7 @@ import { BEFORE_ALL, isNewer } from "../api/resource_version.ts";
 import { type SourceId, sourceRef } from "../source/id.ts";
 import { pinsMarker } from "../workload/pins.ts";
 import { hasMarker } from "../workload/workload.ts";
+import { confirmed } from "./entry.ts";
 import { decodeRecord, type WorkloadRecord } from "./format.ts";
 import { markUnfinished } from "./revisions.ts";
 import { endSent } from "./sent.ts";
@@ -34,7 +35,7 @@ export function mergeStoredRecord(state: WorkloadState, view: ClusterView): void
       : isLater || stored.version === inMemory.version || inMemory.provisional;
     // reroll has compared its entry with the stored one, and keeps its own. While the entry stays `provisional`, any
     // stored entry replaces it, even an older one.
-    if (inMemory?.provisional && !takesStored) sources.set(id, { ...inMemory, provisional: false });
+    if (inMemory?.provisional && !takesStored) sources.set(id, confirmed(inMemory));
     if (!takesStored) continue;
     if (isLater) updated.add(id);
     // A change that this replica has seen may be later than the one that the record describes.

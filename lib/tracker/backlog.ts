@@ -1,4 +1,5 @@
 import type { Cancel, Clock } from "../base/clock.ts";
+import { limitGarbage } from "../garbage.ts";
 import { oncePerItem, type OnError } from "./faults.ts";
 
 const BATCH_SIZE = 200;
@@ -69,6 +70,7 @@ export class Backlog<T> {
       }
       if (this.#clock.monotonic() >= endsAt) break;
     }
+    limitGarbage();
     this.#scheduled = this.#items.size > 0;
     if (this.#scheduled) this.#yieldToIo();
     else if (!this.#stopped) this.#drained();

@@ -7,6 +7,7 @@ import type { Version } from "../api/resource_version.ts";
 import { errorOfEvent } from "../api/status.ts";
 import type { ApiRequest, KubeObject, StreamingApi } from "../api/types.ts";
 import { sleep, systemClock } from "../base/clock.ts";
+import { limitGarbage } from "../garbage.ts";
 import type { Emit, Target } from "./events.ts";
 import { LineSplitter, ListSplitter, malformed } from "./framing.ts";
 
@@ -64,6 +65,7 @@ async function consume(
   for await (const chunk of api.stream(request)) {
     const startedAt = systemClock.monotonic();
     take(chunk);
+    limitGarbage();
     busyMs += systemClock.monotonic() - startedAt;
     if (busyMs < timeSliceMs) continue;
     busyMs = 0;

@@ -1,0 +1,50 @@
+/**
+ * Runs a full garbage collection before V8 would start one. V8 spreads its own over many steps, and frees no young
+ * object until the last step. If that falls into a list, the process grows by tens of megabytes.
+ */
+
+import { type Clock, systemClock } from "./base/clock.ts";
+
+/** The check runs on a timer, so that it does not delay the roll that a watch event has just caused. */
+const CHECK_AFTER_MS = 10;
+/** A collection takes time in proportion to the live heap, so a larger heap may hold more garbage. */
+const GARBAGE_SHARE = 0.08;
+const MIN_GARBAGE_BYTES = 3_000_000;
+
+export interface Heap {
+  usedBytes(): number;
+  /** A "minor" collection frees only young objects, and is much faster than a "major" one. */
+  collect(options: { type: "minor" | "major" }): void;
+}
+
+function limitFor(liveBytes: number): number {
+  return liveBytes + Math.max(MIN_GARBAGE_BYTES, liveBytes * GARBAGE_SHARE);
+}
+
+/** Creates a function that schedules a check. The check collects garbage if the heap has grown past its limit. */
+export function garbageLimiter(heap: Heap, clock: Clock): () => void {
+  let limitBytes = Infinity;
+  let isScheduled = false;
+  function check(): void {
+    isScheduled = false;
+    const usedBytes = heap.usedBytes();
+    // The limit also falls when V8 has collected by itself, as it does while the process is idle.
+    limitBytes = Math.min(limitBytes, limitFor(usedBytes));
+    if (usedBytes <= limitBytes) return;
+    heap.collect({ type: "minor" });
+    if (heap.usedBytes() <= limitBytes) return;
+    heap.collect({ type: "major" });
+    limitBytes = limitFor(heap.usedBytes());
+  }
+  return () => {
+    if (!isScheduled) clock.after(CHECK_AFTER_MS, check);
+    isScheduled = true;
+  };
+}
+
+const { gc } = globalThis as { gc?: Heap["collect"] };
+
+/** Code that reads or evaluates objects calls this after each batch. It does nothing without V8's `--expose-gc`. */
+export const limitGarbage = gc
+  ? garbageLimiter({ usedBytes: () => Deno.memoryUsage().heapUsed, collect: gc }, systemClock)
+  : () => {};
