@@ -59,6 +59,8 @@ const MAX_REASON_STATES = 4096;
 
 const CAPACITY = 2000;
 const CONCURRENCY = 4;
+/** When many workloads roll at once, their Events compete with the remaining rolls for the API server. */
+const CONCURRENT_AFTER_MS = 2000;
 const MAX_ATTEMPTS = 5;
 const REFUSAL_MEMORY_MS = 5 * 60_000;
 const MAX_MESSAGE_LENGTH = 1024;
@@ -78,6 +80,7 @@ export class EventRecorder {
     this.#outbox = new Outbox({
       capacity: CAPACITY,
       concurrency: CONCURRENCY,
+      concurrentAfterMs: CONCURRENT_AFTER_MS,
       clock: options.clock,
       send: (series, signal) => this.#sendWithRetries(series, signal),
       onDrop: (series) => this.#drop(series),

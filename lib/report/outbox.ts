@@ -3,11 +3,13 @@
  * the others or push their items out.
  */
 
-import type { Clock } from "../base/clock.ts";
+import type { Cancel, Clock } from "../base/clock.ts";
 
 export interface OutboxOptions<Item> {
   readonly capacity: number;
   readonly concurrency: number;
+  /** If set, items are sent one at a time until some have been waiting for this long, or the outbox is flushed. */
+  readonly concurrentAfterMs?: number;
   readonly clock: Clock;
   /** Must never reject, and must return soon after the signal aborts. */
   readonly send: (item: Item, signal: AbortSignal) => Promise<void>;
@@ -22,6 +24,8 @@ export class Outbox<Item> {
   readonly #workers = new Set<Promise<void>>();
   #abortSends = new AbortController();
   #size = 0;
+  /** Cancels the timer of `concurrentAfterMs`. It is set when an item first has to wait. */
+  #cancelTimer: Cancel | undefined;
 
   constructor(options: OutboxOptions<Item>) {
     this.#options = options;
@@ -33,7 +37,9 @@ export class Outbox<Item> {
     if (queue) queue.push(item);
     else this.#queues.set(namespace, [item]);
     if (++this.#size > this.#options.capacity) this.#options.onDrop(this.#shift(this.#busiestNamespace()));
-    this.#startWorker();
+    const { clock, concurrentAfterMs } = this.#options;
+    if (!concurrentAfterMs || this.#workers.size === 0) this.#startWorker();
+    else this.#cancelTimer ??= clock.after(concurrentAfterMs, () => this.#startAllWorkers());
   }
 
   /** Resolves once every item is sent. After `timeoutMs`, it drops the queued items and aborts those being sent. */
@@ -43,14 +49,21 @@ export class Outbox<Item> {
       this.#abortSends.abort();
       this.#abortSends = new AbortController();
     });
+    this.#startAllWorkers();
     while (this.#workers.size > 0) await Promise.all(this.#workers);
     cancel();
+  }
+
+  #startAllWorkers(): void {
+    for (let count = 0; count < this.#options.concurrency; count++) this.#startWorker();
   }
 
   #startWorker(): void {
     if (this.#size === 0 || this.#workers.size >= this.#options.concurrency) return;
     const worker = this.#work().finally(() => {
       this.#workers.delete(worker);
+      this.#cancelTimer?.();
+      this.#cancelTimer = undefined;
       this.#startWorker();
     });
     this.#workers.add(worker);

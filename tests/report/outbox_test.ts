@@ -4,13 +4,14 @@ import { Outbox } from "../../lib/report/outbox.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 
 /** Each item takes a second to send. */
-function slowOutbox(capacity: number, concurrency: number) {
+function slowOutbox(capacity: number, concurrency: number, concurrentAfterMs?: number) {
   const clock = new VirtualClock();
   const started: string[] = [];
   const dropped: string[] = [];
   const outbox = new Outbox<string>({
     capacity,
     concurrency,
+    concurrentAfterMs,
     clock,
     send(item, signal) {
       started.push(item);
@@ -47,4 +48,27 @@ Deno.test("a flush sends what it can in its time, drops the rest and leaves no t
   await clock.advance(1500);
   await flushed;
   assert.deepEqual([started, dropped, clock.pending], [["a1", "a2"], ["a3"], 0]);
+});
+
+Deno.test("with concurrentAfterMs, items go one at a time until that has passed, and again after a pause", async () => {
+  const { clock, add, started } = slowOutbox(10, 3, 1500);
+  for (const round of [1, 2]) {
+    started.length = 0;
+    add("a1", "a2", "a3", "a4", "a5");
+    await clock.advance(1499);
+    assert.deepEqual(started, ["a1", "a2"], `round ${round}`);
+    await clock.advance(1);
+    assert.deepEqual(started, ["a1", "a2", "a3", "a4"], `round ${round}`);
+    await clock.advance(1500);
+    assert.deepEqual([started.length, clock.pending], [5, 0]);
+  }
+});
+
+Deno.test("a flush does not wait for concurrentAfterMs", async () => {
+  const { clock, outbox, add, started, dropped } = slowOutbox(10, 3, 1500);
+  add("a1", "a2", "a3");
+  const flushed = outbox.flush(1200);
+  await clock.advance(1000);
+  await flushed;
+  assert.deepEqual([started.length, dropped, clock.pending], [3, [], 0]);
 });
