@@ -3,7 +3,8 @@ import { limitGarbage } from "../garbage.ts";
 import { oncePerItem, type OnError } from "./faults.ts";
 
 const BATCH_SIZE = 200;
-const BATCH_MS = 10;
+/** A health probe waits for several batches, and perhaps for a garbage collection too. */
+const BATCH_MS = 4;
 
 /**
  * A set of items that wait for a synchronous handler. An item that is added again while it waits is handled once. Items
