@@ -1,6 +1,6 @@
 /**
  * Runs a full garbage collection before V8 would start one. V8 spreads its own over many steps, and frees no young
- * object until the last step. If that falls into a list, the process grows by tens of megabytes.
+ * object until the last step. If one runs while reroll reads a list, the process grows by tens of megabytes.
  */
 
 import { type Clock, systemClock } from "./base/clock.ts";

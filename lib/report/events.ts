@@ -59,7 +59,7 @@ const MAX_REASON_STATES = 4096;
 
 const CAPACITY = 2000;
 const CONCURRENCY = 4;
-/** When many workloads roll at once, their Events compete with the remaining rolls for the API server. */
+/** The Events of a burst go one at a time for this long, because they compete with its rolls for the API server. */
 const CONCURRENT_AFTER_MS = 2000;
 const MAX_ATTEMPTS = 5;
 const REFUSAL_MEMORY_MS = 5 * 60_000;
@@ -159,7 +159,7 @@ export class EventRecorder {
     const { count, name, lastAt, input: { object: { namespace } } } = series;
     const body: Partial<CoreV1Event> = { count, lastTimestamp: new Date(lastAt) };
     const request = { method: "PATCH", resource: EVENTS, namespace, name, body, signal } as const;
-    // The API server deletes old Events. If this one is gone, a stored count of 0 makes `#deliver` create it again.
+    // The API server deletes old Events. If this one is gone, a stored count of 0 makes `#sendWithRetries` create it again.
     series.storedCount = await ignoringFailures(this.#options.api.request(request), "not-found") ? count : 0;
   }
 

@@ -8,7 +8,7 @@ import type { Cancel, Clock } from "../base/clock.ts";
 export interface OutboxOptions<Item> {
   readonly capacity: number;
   readonly concurrency: number;
-  /** If set, items are sent one at a time until some have been waiting for this long, or the outbox is flushed. */
+  /** If set, items are sent one at a time for this long after one first has to wait, or until a flush. */
   readonly concurrentAfterMs?: number;
   readonly clock: Clock;
   /** Must never reject, and must return soon after the signal aborts. */
@@ -24,7 +24,7 @@ export class Outbox<Item> {
   readonly #workers = new Set<Promise<void>>();
   #abortSends = new AbortController();
   #size = 0;
-  /** Cancels the timer of `concurrentAfterMs`. It is set when an item first has to wait. */
+  /** Cancels the timer of `concurrentAfterMs`. Undefined while that timer is not running. */
   #cancelTimer: Cancel | undefined;
 
   constructor(options: OutboxOptions<Item>) {
@@ -54,7 +54,13 @@ export class Outbox<Item> {
     cancel();
   }
 
+  #stopTimer(): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
+  }
+
   #startAllWorkers(): void {
+    this.#stopTimer();
     for (let count = 0; count < this.#options.concurrency; count++) this.#startWorker();
   }
 
@@ -62,8 +68,7 @@ export class Outbox<Item> {
     if (this.#size === 0 || this.#workers.size >= this.#options.concurrency) return;
     const worker = this.#work().finally(() => {
       this.#workers.delete(worker);
-      this.#cancelTimer?.();
-      this.#cancelTimer = undefined;
+      this.#stopTimer();
       this.#startWorker();
     });
     this.#workers.add(worker);

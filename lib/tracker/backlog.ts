@@ -3,7 +3,7 @@ import { limitGarbage } from "../garbage.ts";
 import { oncePerItem, type OnError } from "./faults.ts";
 
 const BATCH_SIZE = 200;
-/** A health probe waits for several batches, and perhaps for a garbage collection too. */
+/** A batch ends after this long. A health probe waits for several batches, and perhaps for a garbage collection too. */
 const BATCH_MS = 4;
 
 /**

@@ -3,7 +3,7 @@ import { sleep } from "../../lib/base/clock.ts";
 import { Outbox } from "../../lib/report/outbox.ts";
 import { VirtualClock } from "../support/virtual_clock.ts";
 
-/** Each item takes a second to send. */
+/** Each item takes a second to send, but one called "hangs" takes a minute. */
 function slowOutbox(capacity: number, concurrency: number, concurrentAfterMs?: number) {
   const clock = new VirtualClock();
   const started: string[] = [];
@@ -15,7 +15,7 @@ function slowOutbox(capacity: number, concurrency: number, concurrentAfterMs?: n
     clock,
     send(item, signal) {
       started.push(item);
-      return sleep(clock, 1000, signal);
+      return sleep(clock, item === "hangs" ? 60_000 : 1000, signal);
     },
     onDrop: (item) => dropped.push(item),
   });
@@ -71,4 +71,13 @@ Deno.test("a flush does not wait for concurrentAfterMs", async () => {
   await clock.advance(1000);
   await flushed;
   assert.deepEqual([started.length, dropped, clock.pending], [3, [], 0]);
+});
+
+Deno.test("an item that hangs delays later ones by concurrentAfterMs, even after that has passed once", async () => {
+  const { clock, add, started } = slowOutbox(10, 3, 1500);
+  add("a1", "hangs");
+  await clock.advance(5000);
+  add("b1", "b2");
+  await clock.advance(1500);
+  assert.deepEqual(started, ["a1", "hangs", "b1", "b2"]);
 });
