@@ -5,9 +5,9 @@
 
 import { type Clock, systemClock } from "./base/clock.ts";
 
-/** The check runs on a timer, so that it does not delay the roll that a watch event has just caused. */
+/** reroll reads the heap's size this long after a call of `limitGarbage`, so that reading it delays no roll. */
 const CHECK_AFTER_MS = 10;
-/** A collection takes time in proportion to the live heap, so a larger heap may hold more garbage. */
+/** reroll lets garbage grow to this share of the live heap, because V8 takes longer to collect a larger heap. */
 const GARBAGE_SHARE = 0.08;
 const MIN_GARBAGE_BYTES = 3_000_000;
 
@@ -44,7 +44,7 @@ export function garbageLimiter(heap: Heap, clock: Clock): () => void {
 
 const { gc } = globalThis as { gc?: Heap["collect"] };
 
-/** Code that reads or evaluates objects calls this after each batch. It does nothing without V8's `--expose-gc`. */
+/** Schedules a garbage collection if one is due. Does nothing unless V8 runs with `--expose-gc`. */
 export const limitGarbage = gc
   ? garbageLimiter({ usedBytes: () => Deno.memoryUsage().heapUsed, collect: gc }, systemClock)
   : () => {};

@@ -115,7 +115,7 @@ function settled(
 
 const confirmedEntries = new WeakMap<SourceEntry, SourceEntry>();
 
-/** The same entry, no longer `provisional`. The workloads that shared one object share the new one too. */
+/** Returns a copy of the entry that is not `provisional`. All workloads that share the entry get the same copy. */
 export function confirmed(entry: SourceEntry): SourceEntry {
   return confirmedEntries.getOrInsertComputed(entry, () => ({ ...entry, provisional: false }));
 }

@@ -59,7 +59,7 @@ const MAX_REASON_STATES = 4096;
 
 const CAPACITY = 2000;
 const CONCURRENCY = 4;
-/** The Events of a burst go one at a time for this long, because they compete with its rolls for the API server. */
+/** When many workloads roll at once, reroll sends their Events one at a time for this long, so the rolls end sooner. */
 const CONCURRENT_AFTER_MS = 2000;
 const MAX_ATTEMPTS = 5;
 const REFUSAL_MEMORY_MS = 5 * 60_000;

@@ -8,7 +8,7 @@ import type { Cancel, Clock } from "../base/clock.ts";
 export interface OutboxOptions<Item> {
   readonly capacity: number;
   readonly concurrency: number;
-  /** If set, items are sent one at a time for this long after one first has to wait, or until a flush. */
+  /** If set, the outbox uses one worker, and starts the others this long after it queues an item behind that one. */
   readonly concurrentAfterMs?: number;
   readonly clock: Clock;
   /** Must never reject, and must return soon after the signal aborts. */

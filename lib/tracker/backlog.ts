@@ -3,7 +3,7 @@ import { limitGarbage } from "../garbage.ts";
 import { oncePerItem, type OnError } from "./faults.ts";
 
 const BATCH_SIZE = 200;
-/** A batch ends after this long. A health probe waits for several batches, and perhaps for a garbage collection too. */
+/** The backlog ends a batch after this long, because reroll may run several batches before it answers a health probe. */
 const BATCH_MS = 4;
 
 /**

@@ -215,7 +215,7 @@ export class ListSplitter {
     }
   }
 
-  /** A method of its own, because V8 would allocate for its closure on every call of `#noteField`. */
+  /** Notes which field of the item opens at `at`. In `#noteField`, V8 would allocate for this closure on every call. */
   #enterField(json: Uint8Array, at: number): void {
     const isObjectOf = (field: string) => json[at] === OPEN_BRACE && isValueOf(field, json, at);
     this.#inPairs = this.#form.asPairs?.some(isObjectOf) ?? false;
