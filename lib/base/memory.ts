@@ -1,7 +1,12 @@
-/** Reduces the memory used by values that are cached for every object in the cluster. */
+/** Shares equal values and repeated results. Each function here keeps only a small, fixed amount of memory. */
 
-const MAX_INTERNED_VALUES = 512;
-const MAX_KEY_LENGTH = 256;
+const MAX_REMEMBERED_VALUES = 512;
+const MAX_KEY_LENGTH = 400;
+
+/** One list for every workload that has no markers, mistakes or Events. */
+export const NO_ITEMS: readonly never[] = Object.freeze([]);
+
+export const sharedIfEmpty = <T>(items: readonly T[]): readonly T[] => items.length > 0 ? items : NO_ITEMS;
 
 /**
  * Creates a function that returns one shared instance for equal values that it was given recently. This saves memory
@@ -12,14 +17,24 @@ export function interner<T>(): (value: T) => T {
   return (value) => {
     const key = JSON.stringify(value);
     if (key.length > MAX_KEY_LENGTH) return value;
-    if (instances.size >= MAX_INTERNED_VALUES) instances.clear();
+    if (instances.size >= MAX_REMEMBERED_VALUES) instances.clear();
     return instances.getOrInsert(key, value);
   };
 }
 
-/** Copies a substring that will be cached. In V8, a substring keeps the whole original string in memory. */
+/** Copies a string that will be cached. In V8, a substring or a sum of strings keeps the originals in memory. */
 export function detach(text: string): string {
   return text.length < 2 ? text : [text.slice(0, 1), text.slice(1)].join("");
+}
+
+/** Wraps a pure function, so that it computes its result only once for a short text that it was given recently. */
+export function rememberingRecent<Result>(compute: (text: string) => Result): (text: string) => Result {
+  const results = new Map<string, Result>();
+  return (text) => {
+    if (text.length > MAX_KEY_LENGTH) return compute(text);
+    if (results.size >= MAX_REMEMBERED_VALUES) results.clear();
+    return results.getOrInsertComputed(text, compute);
+  };
 }
 
 /** Wraps a pure function, so that calls in a row with the same argument compute it once. It keeps only one result. */

@@ -1,5 +1,6 @@
 /** Reports each lasting condition of a workload (a warning, a wait, a failed rollout) once, when it begins. */
 
+import { sharedIfEmpty } from "../base/memory.ts";
 import type { Namespace } from "../cache/namespaces.ts";
 import { partIn, type Status } from "../delivery/status.ts";
 import { namedSources } from "../match/follow.ts";
@@ -112,7 +113,7 @@ export class Announcer {
     }
     this.#announceNamespace(object.namespace);
     if (this.#tracker.settings.wave) this.#announceFullAllowLists(state);
-    return current;
+    return sharedIfEmpty(current);
   }
 
   /**

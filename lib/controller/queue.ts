@@ -64,6 +64,7 @@ class LaneQueue<T> {
 
 export class Queue<T> {
   readonly #lanes = { rolls: new LaneQueue<T>(), pods: new LaneQueue<T>(), saves: new LaneQueue<T>() };
+  readonly #allLanes = Object.values(this.#lanes);
   readonly #running = new Map<T, Promise<void>>();
   readonly #clock: Clock;
   readonly #work: (item: T, lane: Lane, queuedMs: number) => Promise<void>;
@@ -95,7 +96,7 @@ export class Queue<T> {
   }
 
   get depth(): number {
-    return Object.values(this.#lanes).flatMap((queue) => [...queue.waiting.values()]).reduce(
+    return this.#allLanes.flatMap((queue) => [...queue.waiting.values()]).reduce(
       (sum, items) => sum + items.size,
       0,
     );
@@ -111,7 +112,7 @@ export class Queue<T> {
    */
   place(item: T, namespace: string, lane: Lane | undefined): boolean {
     if (this.isRunning(item) || (lane && this.#lanes[lane].waiting.get(namespace)?.has(item))) return false;
-    for (const queue of Object.values(this.#lanes)) queue.remove(item, namespace);
+    for (const queue of this.#allLanes) queue.remove(item, namespace);
     if (lane) {
       this.#lanes[lane].waiting.getOrInsertComputed(namespace, () => new Map()).set(item, this.#clock.monotonic());
     }
@@ -121,7 +122,7 @@ export class Queue<T> {
 
   /** Removes every waiting item, and resolves once the running ones have finished. */
   async clear(): Promise<void> {
-    for (const queue of Object.values(this.#lanes)) queue.waiting.clear();
+    for (const queue of this.#allLanes) queue.waiting.clear();
     await Promise.all(this.#running.values());
     for (const cancel of this.#retryTimers) cancel();
     this.#retryTimers.clear();

@@ -1,6 +1,7 @@
 /** The controller's own bookkeeping for each workload: its timer, its retry delays and what has been reported. */
 
 import { type Cancel, exponentialBackoffMs } from "../base/clock.ts";
+import { NO_ITEMS } from "../base/memory.ts";
 import type { Action, DecisionInput } from "../decide/plan.ts";
 import { isBakeDue } from "../delivery/bake.ts";
 import { rolloutOf } from "../delivery/by_rollout.ts";
@@ -38,7 +39,7 @@ export class WorkState {
   readonly backoff = new Backoff();
   cancelTimer: Cancel | undefined;
   /** The keys of the conditions that `Announcer` has already reported. */
-  announced: readonly string[] = [];
+  announced: readonly string[] = NO_ITEMS;
   /** As of the last evaluation. */
   status: Status = CURRENT;
   /** Why the last attempt to save the record was refused, by the API server or by an admission policy. */

@@ -1,6 +1,6 @@
 /** Makes a workload wait until its change has baked in the earlier stages. */
 
-import { isStaged } from "../match/policy.ts";
+import { isStaged, policyIn } from "../match/policy.ts";
 import { changesToRoll } from "../observe/approval.ts";
 import { isEarlierStage, sameChangeOf } from "../observe/same_change.ts";
 import { changesOf } from "../observe/sources.ts";
@@ -190,6 +190,6 @@ export class Stages {
   }
 
   #inheritedIn(namespace: string): Policy {
-    return { ...this.#view.settings, ...this.#view.namespacePolicy(namespace) };
+    return { ...policyIn(this.#view.settings), ...this.#view.namespacePolicy(namespace) };
   }
 }

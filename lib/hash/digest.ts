@@ -1,4 +1,5 @@
 import { SHA256 } from "@stablelib/sha256";
+import { rememberingRecent } from "../base/memory.ts";
 
 /** In hex digits, so 64 bits. */
 export const DIGEST_LENGTH = 16;
@@ -12,10 +13,14 @@ const output = new Uint8Array(hasher.digestLength);
 const encoder = new TextEncoder();
 const buffer = new Uint8Array(16 * 1024);
 
-/** The first `length` hex digits of the SHA-256 of the parts. Length prefixes keep ("ab", "c") and ("a", "bc") apart. */
-export function sha256Of(parts: readonly string[], length = 64): string {
+/** Length prefixes keep ("ab", "c") and ("a", "bc") apart. */
+function joined(parts: readonly string[]): string {
   let text = "";
   for (let index = 0; index < parts.length; index++) text += `${parts[index]!.length}:${parts[index]}`;
+  return text;
+}
+
+function sha256Of(text: string, digits: number): string {
   hasher.reset();
   while (text !== "") {
     const { read, written } = encoder.encodeInto(text, buffer);
@@ -23,14 +28,21 @@ export function sha256Of(parts: readonly string[], length = 64): string {
     text = text.slice(read);
   }
   hasher.finish(output);
-  return output.subarray(0, length / 2).toHex();
+  return output.subarray(0, digits / 2).toHex();
 }
 
-/** `sha256Of`, cut to an even number of hex digits. */
-export function longDigestOf(length: number, ...parts: readonly string[]): string {
-  return sha256Of(parts, length);
+/**
+ * Creates a function that gives the first hex digits of the SHA-256 of its arguments. `digits` must be even. Each update
+ * of a workload asks for the same digests again, so the function remembers recent arguments. Never pass it a source's value.
+ */
+export function digester(digits: number): (...parts: readonly string[]) => string {
+  const digestOfText = rememberingRecent((text) => sha256Of(text, digits));
+  return (...parts) => digestOfText(joined(parts));
 }
 
-export function digestOf(...parts: readonly string[]): string {
-  return sha256Of(parts, DIGEST_LENGTH);
+export const digestOf = digester(DIGEST_LENGTH);
+
+/** The same as `digestOf`, for a key and its value. It keeps no reference to either. */
+export function digestOfValue(parts: readonly string[]): string {
+  return sha256Of(joined(parts), DIGEST_LENGTH);
 }

@@ -1,6 +1,7 @@
 /** A source's keys with a digest of each value, packed into one string: a Map would triple a source's memory. */
 
-import { DIGEST_LENGTH, sha256Of } from "./digest.ts";
+import { detach } from "../base/memory.ts";
+import { DIGEST_LENGTH, digestOfValue } from "./digest.ts";
 import { Buffer } from "node:buffer";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 
@@ -14,9 +15,7 @@ export type PackedKeys = string;
 const COMPRESS_FROM_LENGTH = 512;
 
 export function packKeys(values: readonly (readonly [key: string, ...value: string[]])[]): PackedKeys {
-  return values.map((parts) => parts[0].replaceAll("\n", " ") + sha256Of(parts, DIGEST_LENGTH)).sort().join(
-    "\n",
-  );
+  return values.map((parts) => parts[0].replaceAll("\n", " ") + digestOfValue(parts)).sort().join("\n");
 }
 
 const keyOf = (line: string): string => line.slice(0, -DIGEST_LENGTH);
@@ -26,7 +25,7 @@ const keyOf = (line: string): string => line.slice(0, -DIGEST_LENGTH);
  * The compressed form is the number of keys between two newlines, their digests as bytes, and their deflated names.
  */
 export function compressKeys(keys: PackedKeys): PackedKeys {
-  if (keys.length < COMPRESS_FROM_LENGTH) return keys;
+  if (keys.length < COMPRESS_FROM_LENGTH) return detach(keys);
   const lines = keys.split("\n");
   const digests = Uint8Array.fromHex(lines.map((line) => line.slice(-DIGEST_LENGTH)).join(""));
   const names = deflateRawSync(lines.map(keyOf).join("\n"), { windowBits: 11, memLevel: 4, chunkSize: 2048 });

@@ -2,6 +2,7 @@
 
 import type { Overrides } from "../options/overrides.ts";
 import { type AnnotationPolicy, DEFAULT_BAKE_MS, type Policy, type Settings } from "../options/settings.ts";
+import { SETTINGS } from "../options/table.ts";
 import { ENDPOINT_ANNOTATION } from "../workload/endpoint.ts";
 import { ownsBarePods } from "../workload/kinds.ts";
 import { asksForCall, nearestChoice, whyCommandIsUnknown } from "../workload/reload_call.ts";
@@ -47,6 +48,15 @@ const BAKE_WITH_ALERTS_MS = 180_000;
 const isSet = (overrides: Overrides | undefined): boolean =>
   overrides !== undefined && Object.keys(overrides).length > 0;
 
+const POLICY_KEYS = SETTINGS.filter(({ annotation }) => annotation).map(({ key }) => key as keyof Policy);
+const policiesOfSettings = new WeakMap<Policy, Policy>();
+
+/** The controller's settings that an annotation can override. Copying all the others too would be slow. */
+export function policyIn(settings: Policy): Policy {
+  const pick = () => Object.fromEntries(POLICY_KEYS.map((key) => [key, settings[key]])) as unknown as Policy;
+  return policiesOfSettings.getOrInsertComputed(settings, pick);
+}
+
 /** The nearest setting wins: the workload's, then its pod template's, then its namespace's, then the controller's. */
 export function policyOf(workload: Workload, namespace: Overrides | undefined, settings: Policy): PolicyInForce {
   // Adding an environment variable to a custom resource would make reroll the field manager of its whole list of
@@ -60,9 +70,9 @@ export function policyOf(workload: Workload, namespace: Overrides | undefined, s
     ["the pod template", workload.templateOverrides],
     ["the namespace", namespace ?? {}],
   ], settings);
-  const { alerts } = { ...namespace, ...workload.templateOverrides, ...workload.overrides };
+  const alerts = workload.overrides.alerts ?? workload.templateOverrides.alerts ?? namespace?.alerts;
   const policy: PolicyInForce = {
-    ...settings,
+    ...policyIn(settings),
     ...alerts?.length && settings.bakeMs === DEFAULT_BAKE_MS && { bakeMs: BAKE_WITH_ALERTS_MS },
     ...avoidsVariables && { reloadStrategy: "annotations" },
     ...namespace,

@@ -116,7 +116,7 @@ export function observe(
   if (generations > 1) state.skippedSince ??= baseline;
   // A revision that reroll never saw may have used a source that this template takes up again.
   if (templateChanged) syncSourcesOfNewTemplate(state, state.skippedSince ?? baseline, view);
-  else syncSources(state, baseline, view, patternsOf(next) !== patternsOf(previous));
+  else syncSources(state, baseline, view, hasOtherPatterns(next, previous));
   if (oldRevisions && !commitOwnRoll) sendByOtherRollout(state, previous, oldRevisions, origin, view);
   settle(state, view);
 
@@ -154,10 +154,11 @@ function syncSourcesOfNewTemplate(state: WorkloadState, baseline: Version, view:
 }
 
 /**
- * A text that changes whenever the workload's patterns may find other sources. It includes the names and excludes,
+ * Whether the patterns of the two versions of a workload may find different sources. The names and excludes count too,
  * because `matchSource` checks those before the patterns.
  */
-function patternsOf({ followRules }: Workload): string {
-  return SOURCE_KINDS.map((kind) => followRules?.[kind].patterns.length ? JSON.stringify(followRules[kind]) : "")
-    .join();
+function hasOtherPatterns({ followRules: a }: Workload, { followRules: b }: Workload): boolean {
+  return SOURCE_KINDS.some((kind) =>
+    (a?.[kind].patterns.length || b?.[kind].patterns.length) && JSON.stringify(a?.[kind]) !== JSON.stringify(b?.[kind])
+  );
 }

@@ -4,7 +4,7 @@
  */
 
 import { annotate, type Operation } from "../api/json_patch.ts";
-import { DIGEST_LENGTH, longDigestOf } from "../hash/digest.ts";
+import { DIGEST_LENGTH, digester } from "../hash/digest.ts";
 import type { Policy } from "../options/settings.ts";
 import type { Change } from "../record/change.ts";
 import { markerPrefixOf } from "../record/entry.ts";
@@ -13,6 +13,7 @@ import { PINS_ANNOTATION } from "../workload/pins.ts";
 import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
 
 const HASH_LENGTH = 40;
+const tailOf = digester(HASH_LENGTH - DIGEST_LENGTH);
 
 /** The markers of one roll, as a JSON Patch. */
 export interface Marking {
@@ -45,7 +46,7 @@ export function variableName({ kind, name }: SourceRef): string {
  */
 function hashFor({ id, current }: Change, replaced = ""): string {
   const stamp = markerPrefixOf(id, current);
-  return stamp + longDigestOf(HASH_LENGTH - DIGEST_LENGTH, stamp, replaced);
+  return stamp + tailOf(stamp, replaced);
 }
 
 const containerFor = (template: Template, change: Change): number =>

@@ -1,6 +1,6 @@
 /** The names and the label of the immutable copies that pinned pods read, and how a workload tells their data apart. */
 
-import { digestOf, longDigestOf } from "../hash/digest.ts";
+import { digester, digestOf } from "../hash/digest.ts";
 import type { PinRecord } from "../record/pins.ts";
 import { type SourceId, sourceId } from "../source/id.ts";
 import { parsePins } from "../workload/pins.ts";
@@ -12,6 +12,8 @@ export const copyLabelOf = (source: string): string => digestOf(source);
 
 const HASH_LENGTH = 20;
 const HALF = HASH_LENGTH / 2;
+const hashOf = digester(HASH_LENGTH);
+const halfHashOf = digester(HALF);
 const MAX_STEM_LENGTH = 253 - "-pin-".length - HASH_LENGTH;
 
 /** Stands for the digest of a ConfigMap that does not exist. No such copy is created, so new pods do not find it either. */
@@ -20,14 +22,14 @@ export const ABSENT = "absent";
 /** The workloads of a namespace share the copy of a ConfigMap's data. `digest` is that of all its data. */
 export function copyName(source: string, digest: string): string {
   const stem = source.slice(0, MAX_STEM_LENGTH).replace(/[-.]+$/, "");
-  return `${stem}-pin-${longDigestOf(HASH_LENGTH, source, digest)}`;
+  return `${stem}-pin-${hashOf(source, digest)}`;
 }
 
 export const hashIn = (copy: string): string => copy.slice(-HASH_LENGTH);
 
 /** Describes a ConfigMap's data for one workload: a hash of all its keys, and then one of the keys that count. */
 export function describeData(workloadUid: string, source: string, whole: string, counted = whole): string {
-  return [whole, counted].map((digest) => longDigestOf(HALF, workloadUid, source, digest)).join("");
+  return [whole, counted].map((digest) => halfHashOf(workloadUid, source, digest)).join("");
 }
 
 /** `describeData` for a copy. A copy that the record does not describe is told apart by its name. */

@@ -4,7 +4,7 @@ import { Cluster, type ClusterParts } from "../cache/cluster.ts";
 import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
 import type { Role } from "../controller/role.ts";
-import { longDigestOf } from "../hash/digest.ts";
+import { digester } from "../hash/digest.ts";
 import { matchSource } from "../match/follow.ts";
 import { policyOf } from "../match/policy.ts";
 import type { WebhookCall } from "../notify/notifier.ts";
@@ -17,6 +17,8 @@ import { publishable, type SourceRef } from "../source/source.ts";
 import { enabledKinds } from "../workload/kinds.ts";
 import { isCopyName } from "../workload/pins.ts";
 import type { Workload } from "../workload/workload.ts";
+
+const hashOf = digester(40);
 
 /** The changes of one source for which the webhook has yet to be called. */
 interface Change {
@@ -177,7 +179,7 @@ export class WebhookMode implements Role {
 
   #call({ source: ref }: Change, followers: readonly Workload[]): void {
     const source = this.#cluster.getSource(ref)?.source;
-    const hash = source && !source.deleted ? longDigestOf(40, publishable(source, source.digest)) : "";
+    const hash = source && !source.deleted ? hashOf(publishable(source, source.digest)) : "";
     const workloads = followers.map(({ kindName, name, namespace }) => ({ kind: kindName, name, namespace }));
     this.#send({ ...ref, hash, workloads });
   }

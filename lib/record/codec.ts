@@ -1,6 +1,6 @@
 /** Reads and writes the values in a record. A tenant can write any record, so each value is checked as it is read. */
 
-import { dig, isObject, listAt } from "../base/json.ts";
+import { isObject, listAt } from "../base/json.ts";
 
 /** A value does not have the form that reroll writes. */
 export class Unreadable extends Error {}
@@ -64,16 +64,23 @@ export function listOf<T>(item: Codec<T>, maxLength: number): Codec<readonly T[]
 
 /** An object whose fields are stored under their own names, in this order. Unknown fields are passed over. */
 export function fields<T>(codecs: { readonly [Key in keyof Required<T>]: Codec<T[Key]> }): Codec<T> {
-  const keys = Object.keys(codecs) as (keyof T & string)[];
+  const members = (Object.keys(codecs) as (keyof T & string)[]).map((key) => ({ key, codec: codecs[key] }));
   return {
     read(json) {
       if (!isObject(json)) throw new Unreadable();
-      const values = keys.map((key) => [key, codecs[key].read(dig(json, key))]);
-      return Object.fromEntries(values.filter(([, value]) => value !== undefined));
+      const value: Partial<T> = {};
+      for (const { key, codec } of members) {
+        const member = codec.read(json[key]);
+        if (member !== undefined) value[key] = member;
+      }
+      return value as T;
     },
     write(value) {
       const json: Record<string, unknown> = {};
-      for (const key of keys) if (value[key] !== undefined) json[key] = codecs[key].write(value[key]);
+      for (const { key, codec } of members) {
+        const member = value[key];
+        if (member !== undefined) json[key] = codec.write(member);
+      }
       return json;
     },
   };

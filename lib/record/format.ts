@@ -23,7 +23,7 @@
 import { isObject, numberAt, parseOrUndefined, textAt } from "../base/json.ts";
 import { rememberingLast } from "../base/memory.ts";
 import { FORMAT_VERSION } from "../base/release.ts";
-import { digestOf } from "../hash/digest.ts";
+import { digester } from "../hash/digest.ts";
 import type { SourceId } from "../source/id.ts";
 import type { Workload } from "../workload/workload.ts";
 import { COUNT, fields, FLAG, listOf, optional, required, TOKEN, Unreadable } from "./codec.ts";
@@ -95,8 +95,7 @@ export type DecodedRecord =
   /** "foreign": written for another uid, so copied or restored from a backup. "newer": of a later format. */
   | { readonly state: "none" | "foreign" | "unreadable" | "newer" };
 
-/** The steps of one delivery encode and decode the same workload's record many times in a row. */
-const uidTag = rememberingLast((uid: string) => digestOf(uid).slice(0, 8));
+const uidTag = digester(8);
 
 const RECORD = fields<WorkloadRecord>({
   sources: ENTRIES,

@@ -3,6 +3,7 @@
  * templates apart. If all pods are of a revision that did not exist before a change, then all pods have that change.
  */
 
+import { NO_ITEMS } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { fingerprint } from "../workload/template.ts";
 import { hasMarker, type Workload } from "../workload/workload.ts";
@@ -67,7 +68,7 @@ export function applyStatus(state: WorkloadState): void {
     state.mayHaveOldPods = false;
   }
   if (!areAllPodsUpdated(state)) return;
-  state.earlierRevisions = [];
+  state.earlierRevisions = NO_ITEMS;
   state.earlierEntries = undefined;
   if (state.skippedSince) state.skippedSince = undefined;
 }

@@ -1,7 +1,7 @@
 /** The entries of a record: what the pods last got of each source. */
 
 import { newest, type Version } from "../api/resource_version.ts";
-import { dig, listAt, objectAt } from "../base/json.ts";
+import { dig, type JsonObject, listAt, objectAt } from "../base/json.ts";
 import type { SourceId } from "../source/id.ts";
 import {
   type Codec,
@@ -203,7 +203,8 @@ export const ENTRIES: Codec<ReadonlyMap<SourceId, StoredEntry>> = {
     return new Map(entries.map(([id, entry]) => [SOURCE_ID.read(id), readEntry(entry)]));
   },
   write(sources) {
-    const sorted = [...sources].sort(([a], [b]) => a < b ? -1 : 1).slice(0, MAX_STORED_SOURCES);
-    return Object.fromEntries(sorted.map(([id, entry]) => [id, writeEntry(entry)]));
+    const json: JsonObject = {};
+    for (const id of [...sources.keys()].sort().slice(0, MAX_STORED_SOURCES)) json[id] = writeEntry(sources.get(id)!);
+    return json;
   },
 };

@@ -1,5 +1,6 @@
 /** The ids under which a workload's record names its sources. */
 
+import { rememberingRecent } from "../base/memory.ts";
 import { SOURCE_KINDS, type SourceKind, type SourceRef } from "./source.ts";
 
 /** Such as `cm/name`, or `cm/namespace/name` for a source outside the workload's namespace. */
@@ -13,13 +14,18 @@ const PREFIXES: Readonly<Record<SourceKind, string>> = {
 
 /** Leaves out the namespace if it is `workloadNamespace`. Without that argument, the id is unique in the cluster. */
 export function sourceId({ kind, namespace, name }: SourceRef, workloadNamespace?: string): SourceId {
-  return (namespace === workloadNamespace ? [PREFIXES[kind], name] : [PREFIXES[kind], namespace, name]).join("/");
+  return namespace === workloadNamespace ? `${PREFIXES[kind]}/${name}` : `${PREFIXES[kind]}/${namespace}/${name}`;
 }
 
 /** The reverse of `sourceId`. Undefined for an id that `sourceId` would not have written. */
 export function sourceRef(id: SourceId, workloadNamespace: string): SourceRef | undefined {
-  const [prefix, first, second, ...rest] = id.split("/");
-  const kind = SOURCE_KINDS.find((kind) => PREFIXES[kind] === prefix);
-  if (!kind || !first || second === "" || rest.length > 0 || (second && first === workloadNamespace)) return undefined;
-  return second ? { kind, namespace: first, name: second } : { kind, namespace: workloadNamespace, name: first };
+  const parts = partsOf(id);
+  if (!parts || parts.namespace === workloadNamespace) return undefined;
+  return { kind: parts.kind, namespace: parts.namespace ?? workloadNamespace, name: parts.name };
 }
+
+const partsOf = rememberingRecent((id) => {
+  const [, prefix, namespace, name] = /^([^/]+)\/(?:([^/]+)\/)?([^/]+)$/.exec(id) ?? [];
+  const kind = SOURCE_KINDS.find((kind) => PREFIXES[kind] === prefix);
+  return kind && name ? { kind, namespace, name } : undefined;
+});

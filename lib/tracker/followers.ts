@@ -26,6 +26,12 @@ function* keysFor(workload: Workload): Generator<Key> {
   if (workloadRef) yield { kind: "workloadRef", namespace, name: workloadRef.name };
 }
 
+/** True for most updates of a workload, which change only its status or its record. */
+function hasSameKeys(a: Workload, b: Workload): boolean {
+  return a.template === b.template && a.podReferences === b.podReferences && a.followRules === b.followRules &&
+    a.argo?.workloadRef?.name === b.argo?.workloadRef?.name;
+}
+
 const textOf = ({ kind, namespace, name }: Key): string => `${kind}/${namespace}/${name}`;
 
 /** Gives candidates only: `match/follow.ts` decides whether a workload does follow the source. */
@@ -35,6 +41,7 @@ export class FollowerIndex<T extends object> {
 
   /** Re-indexes `follower`, whose workload changed from `before` to `after`. Undefined means no workload. */
   update(follower: T, before: Workload | undefined, after: Workload | undefined): void {
+    if (before && after && hasSameKeys(before, after)) return;
     const wanted = after ? [...keysFor(after)] : [];
     if (before) {
       const kept = new Set(wanted.map(textOf));

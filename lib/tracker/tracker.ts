@@ -8,7 +8,7 @@ import { Cluster, type ClusterListener, type ClusterParts } from "../cache/clust
 import { observationOf } from "../cache/observation.ts";
 import type { SourceUpdate } from "../cache/sources.ts";
 import type { CachedWorkload, WorkloadCache } from "../cache/workloads.ts";
-import { type PolicyInForce, policyOf } from "../match/policy.ts";
+import type { PolicyInForce } from "../match/policy.ts";
 import { dropUnwantedReferences, followReferencePolicy } from "../observe/from_pods.ts";
 import { sendByEarlierEvent } from "../observe/release.ts";
 import { syncSource, syncSources } from "../observe/sources.ts";
@@ -27,6 +27,7 @@ import { Backlog } from "./backlog.ts";
 import { Discovery } from "./discovery.ts";
 import { oncePerItem, type OnError, warnOnWorkload } from "./faults.ts";
 import { FollowerIndex } from "./followers.ts";
+import { RecentPolicies } from "./recent_policies.ts";
 
 export type TrackerParts = ClusterParts & Pick<ClusterView, "alertsOf" | "isCommand">;
 
@@ -73,8 +74,7 @@ export class Tracker implements ClusterView, ClusterListener {
   readonly #backlog: Backlog<CachedWorkload>;
   readonly #onError: OnError<WorkloadState>;
   readonly #discovery: Discovery;
-  /** One decision asks for the same workload's policy many times. */
-  #lastPolicy?: { workload: Workload; namespace: Overrides | undefined; settings: Settings; policy: PolicyInForce };
+  readonly #policies = new RecentPolicies();
 
   constructor(parts: TrackerParts, listener: TrackerListener) {
     this.settings = parts.settings;
@@ -129,11 +129,7 @@ export class Tracker implements ClusterView, ClusterListener {
   }
 
   policyOf(workload: Workload): PolicyInForce {
-    const [namespace, { settings }, last] = [this.namespacePolicy(workload.namespace), this, this.#lastPolicy];
-    if (last?.workload === workload && last.namespace === namespace && last.settings === settings) return last.policy;
-    const policy = policyOf(workload, namespace, settings);
-    this.#lastPolicy = { workload, namespace, settings, policy };
-    return policy;
+    return this.#policies.of(workload, this.namespacePolicy(workload.namespace), this.settings);
   }
 
   alertsOf(workload: Workload): AlertReading | undefined {

@@ -4,6 +4,7 @@
  */
 import { isDnsSubdomain } from "../api/names.ts";
 import { textAt } from "../base/json.ts";
+import { rememberingRecent } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 
 export const PINS_ANNOTATION = "reroll.dev/pins";
@@ -23,15 +24,16 @@ export function pinsIn(templateOrPod: unknown): string | undefined {
 }
 
 /** Leaves out a malformed pair, as the admission policy does. */
-export function parsePins(text: string | undefined): Pins {
-  if (text === undefined) return NO_PINS;
+export const parsePins = (text: string | undefined): Pins => text === undefined ? NO_PINS : parsePairs(text);
+
+const parsePairs = rememberingRecent((text): Pins => {
   const pairs = text.split(",").map((pair) => pair.split("="));
   return new Map(
     pairs.filter((pair): pair is [string, string] =>
       pair.length === 2 && pair.every(isDnsSubdomain) && isCopyName(pair[1]!)
     ),
   );
-}
+});
 
 /** The same pins always give the same text, so a pod template that goes back to them is its earlier revision again. */
 export function formatPins(pins: Iterable<readonly [string, string]>): string | undefined {

@@ -1,7 +1,7 @@
 /** Trims a pod template to what the cache keeps of it. */
 
 import { dig, isObject, listAt, objectAt, parseOrUndefined, textAt } from "../base/json.ts";
-import { interner } from "../base/memory.ts";
+import { interner, sharedIfEmpty } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { PINS_ANNOTATION, pinsIn, pinsMarker } from "./pins.ts";
 import { readReferences, type Reference } from "./references.ts";
@@ -99,7 +99,10 @@ const internContainers = interner<readonly Container[]>();
 
 /** The checks and the clean-up of copies tell by a template's identity whether it has changed. */
 function keepIfEqual(cached: Template | undefined, fresh: Template): Template {
-  return cached && JSON.stringify(cached) === JSON.stringify(fresh) ? cached : fresh;
+  const isEqual = cached?.digest === fresh.digest && cached.pins === fresh.pins &&
+    cached.hasMetadata === fresh.hasMetadata && cached.hasAnnotations === fresh.hasAnnotations &&
+    JSON.stringify([cached.markers, cached.containers]) === JSON.stringify([fresh.markers, fresh.containers]);
+  return isEqual ? cached : fresh;
 }
 
 /** Trims a pod template. Returns `cached`, the cache's earlier version of it, if the template has not changed. */
@@ -108,8 +111,10 @@ export function readTemplate(template: unknown, cached?: Template): Template {
   const digest = digestWithoutMarkers(template);
   const trimmed = {
     digest,
-    markers: [...markersIn(template)].filter(({ variable }, index, all) =>
-      !variable || index >= all.length - MAX_MARKER_VARIABLES
+    markers: sharedIfEmpty(
+      [...markersIn(template)].filter(({ variable }, index, all) =>
+        !variable || index >= all.length - MAX_MARKER_VARIABLES
+      ),
     ),
     containers: internContainers(
       listAt(template, "spec", "containers")

@@ -3,7 +3,7 @@
 import type { Version } from "../api/resource_version.ts";
 import type { Address, KubeObject, ObjectReference } from "../api/types.ts";
 import { dig, listAt, textAt, textsAt } from "../base/json.ts";
-import { interner } from "../base/memory.ts";
+import { interner, sharedIfEmpty } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
 import { type Overrides, readPolicyOverrides } from "../options/overrides.ts";
 import { ROLLOUT_STRATEGY_ANNOTATION, type Settings } from "../options/settings.ts";
@@ -79,11 +79,11 @@ export interface Workload {
   readonly podReferences?: readonly Reference[] | undefined;
   readonly progress: Progress;
   /** The value of the label `reroll.dev/delivered`. */
-  readonly delivered?: string;
+  readonly delivered?: string | undefined;
   /** The reasons of the conditions that reroll has written into the status, if there are any. */
-  readonly conditions?: readonly ConditionReason[];
+  readonly conditions?: readonly ConditionReason[] | undefined;
   /** The text of `reroll.dev/approve`. */
-  readonly approval?: string;
+  readonly approval?: string | undefined;
   /** The kind of its controller, if this is a Job or that kind is in `--ignored-owner-kinds`. It then follows nothing. */
   readonly ignoredOwner?: string;
   readonly pause?: Pause;
@@ -208,6 +208,7 @@ export function readWorkload(
       `The pod template refers to ${MAX_REFERENCES} sources or more: only the first ${MAX_REFERENCES} count`,
     );
   }
+  const conditions = conditionReasonsIn(kind, object);
   const workload: Workload = {
     kind,
     kindName: kind.name === "custom" ? textAt(object, "kind") ?? kind.resource.plural : kind.name,
@@ -224,21 +225,14 @@ export function readWorkload(
     followRules,
     overrides: policy.overrides,
     templateOverrides: templatePolicy.overrides,
-    mistakes: [...problems, ...findMistakes(kind, object, annotationSets, settings)],
+    mistakes: sharedIfEmpty([...problems, ...findMistakes(kind, object, annotationSets, settings)]),
     template,
     progress: internProgress(kind.progress(object)),
+    delivered: labels?.[DELIVERED_LABEL],
+    conditions: conditions.length > 0 ? conditions : undefined,
+    approval: annotations?.[APPROVE_ANNOTATION],
   };
-  const approval = annotations?.[APPROVE_ANNOTATION];
-  const delivered = labels?.[DELIVERED_LABEL];
-  const conditions = conditionReasonsIn(kind, object);
-  return Object.assign(
-    workload,
-    conditions.length === 0 ? undefined : { conditions },
-    delivered === undefined ? undefined : { delivered },
-    approval === undefined ? undefined : { approval },
-    kindSpecificFields(kind, object, settings),
-    ifOwnerIsIgnored(kind, object, settings),
-  );
+  return Object.assign(workload, kindSpecificFields(kind, object, settings), ifOwnerIsIgnored(kind, object, settings));
 }
 
 /** Returns the Argo Rollout with the pod template of the Deployment that its `workloadRef` names. */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash, hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import * as fc from "fast-check";
-import { digestOf, sha256Of } from "../../lib/hash/digest.ts";
+import { digester, digestOf } from "../../lib/hash/digest.ts";
 import { changedKeys, compressKeys, keepKeys, packKeys } from "../../lib/hash/keys.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
 import { publishable, readSource } from "../../lib/source/source.ts";
@@ -84,7 +84,7 @@ Deno.test("a digest is the SHA-256 of any text, however long", () => {
   fc.assert(
     fc.property(fc.string({ unit: "binary" }), fc.nat(9000), (unit, times) => {
       const text = unit.repeat(times);
-      assert.equal(sha256Of([text]), hash("sha256", `${text.length}:${text}`));
+      assert.equal(digester(64)(text), hash("sha256", `${text.length}:${text}`));
     }),
     { seed: 1, numRuns: 50 },
   );

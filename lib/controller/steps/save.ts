@@ -4,8 +4,9 @@ import { failedWith } from "../../api/errors.ts";
 import type { ApiRequest, KubeObject } from "../../api/types.ts";
 import { saveRequest } from "../../patch/writes.ts";
 import { recordText } from "../../record/state.ts";
-import { fingerprint } from "../../workload/template.ts";
-import { referenceOf, type Workload } from "../../workload/workload.ts";
+import { templateIn } from "../../workload/kinds.ts";
+import { fingerprint, readTemplate } from "../../workload/template.ts";
+import { RECORD_ANNOTATION, referenceOf, type Workload } from "../../workload/workload.ts";
 import { DONE, type Step, type StepResult } from "./step.ts";
 
 const refused = (message: string, forbidden = false): StepResult => ({ type: "refused", message, forbidden });
@@ -28,11 +29,12 @@ export async function sendIfHarmless(
   send: () => Promise<StepResult>,
 ): Promise<StepResult> {
   const afterDryRun = (reply: KubeObject) => {
-    const dryRun = step.parse(workload, reply);
-    if (fingerprint(dryRun.template) !== fingerprint(workload.template)) {
+    const template = readTemplate(templateIn(workload.kind, reply), workload.template);
+    if (fingerprint(template) !== fingerprint(workload.template)) {
       return refused("an admission policy would change the pod template in the same write");
     }
-    return dryRun.stored === record ? send() : refused("an admission policy would alter the annotation");
+    const stored = reply.metadata.annotations?.[RECORD_ANNOTATION];
+    return stored === record ? send() : refused("an admission policy would alter the annotation");
   };
   try {
     return await step.api.request({ ...request, query: { dryRun: "All" } })

@@ -1,7 +1,7 @@
 /** A model of the Deployment and ReplicaSet controllers, with `Recreate`, or `maxSurge: 1` and `maxUnavailable: 0`. */
 
 import type { Pod } from "./kubelet.ts";
-import { type Json, type Ref, ref, same } from "./objects.ts";
+import { type Json, type Ref, ref, same, templateTextOf } from "./objects.ts";
 import { WorkloadController } from "./workload_controller.ts";
 
 export const PROGRESS_DEADLINE_MS = 50_000;
@@ -24,7 +24,7 @@ export class DeploymentController extends WorkloadController {
 
   protected sync(workload: Json): Json {
     const { replicas } = workload.spec;
-    const template = JSON.stringify(workload.spec.template);
+    const template = templateTextOf(workload);
     const { store } = this.kubelet;
     for (const [key, set] of this.#replicaSets) if (!store.get(set.ref)) this.#replicaSets.delete(key);
     const newest = this.#replicaSets.getOrInsertComputed(template, () => this.#createReplicaSet(workload));

@@ -17,6 +17,8 @@ export interface Pod {
   refusedAt?: number;
   /** The pod template that it was made from, as JSON. */
   readonly template: string;
+  /** The sources that its pod template mounts. */
+  readonly mounted: readonly Ref[];
   /** Its place in a StatefulSet. */
   readonly ordinal: number | undefined;
   /** The store's version when the pod read its sources. Undefined until it has started. */
@@ -65,12 +67,14 @@ export class Kubelet {
   ): Pod {
     const { store } = this;
     const { namespace, name, uid } = owner.metadata;
+    const mounted = mountedBy(template, namespace);
     const pod: Pod = {
       ref: ref("pods", namespace, `${name}-${this.pods.length + 1}`),
       workload,
       version: store.version,
       createdAt: this.clock.now(),
       template: JSON.stringify(template),
+      mounted,
       ordinal,
       startedAt: undefined,
       ready: false,
@@ -83,7 +87,6 @@ export class Kubelet {
     const ownerReferences = [{ apiVersion: "apps/v1", kind: owner.kind, name, uid, controller: true }];
     const labels = { ...template.metadata.labels, ...revision && { "controller-revision-hash": revision } };
     const metadata = { ...template.metadata, labels, ownerReferences };
-    const mounted = mountedBy(template, namespace);
     // The admission policy.
     const spec = { ...clone(template.spec), nodeName: "node" };
     for (const { configMap } of spec.volumes) {
@@ -128,10 +131,10 @@ export class Kubelet {
   #setReady(pod: Pod, ready: boolean, containerStatus?: Json): void {
     pod.ready = ready;
     const condition = { type: "Ready", status: ready ? "True" : "False", lastTransitionTime: this.store.timestamp() };
-    this.store.edit(pod.ref, "kubernetes", ({ status }) => {
-      status.conditions = [condition];
-      if (containerStatus) status.containerStatuses = [{ name: "app", ...containerStatus }];
-    });
+    const object = this.store.get(pod.ref);
+    const containers = containerStatus && { containerStatuses: [{ name: "app", ...containerStatus }] };
+    const status = { ...object?.status, conditions: [condition], ...containers };
+    if (object) this.store.write(pod.ref, { ...object, status }, "kubernetes");
     pod.onReady();
   }
 

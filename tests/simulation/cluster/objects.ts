@@ -56,6 +56,12 @@ export function same(a: Json, b: Json): boolean {
 }
 
 export const isWorkload = (plural: string): boolean => WORKLOADS.some((workload) => workload.plural === plural);
+
+const templateTexts = new WeakMap<Json, string>();
+/** The JSON of a workload's pod template. The models tell revisions apart by it. */
+export const templateTextOf = (workload: Json): string =>
+  templateTexts.getOrInsertComputed(workload.spec.template, (template) => JSON.stringify(template));
+
 export const templateOf = (workload: Json): Json => (workload?.spec.jobTemplate ?? workload)?.spec.template;
 
 /** The sources that a pod template mounts. Every workload follows exactly those. */

@@ -2,6 +2,7 @@
 
 import { ApiError } from "../../../lib/api/errors.ts";
 import type { ApiRequest } from "../../../lib/api/types.ts";
+import { rememberingRecent } from "../../../lib/base/memory.ts";
 import { clone, type Json, ref, same, WORKLOADS } from "./objects.ts";
 import type { Store } from "./store.ts";
 
@@ -38,7 +39,7 @@ export function answer(store: Store, request: ApiRequest): Json {
       ...object,
       metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...body.metadata.annotations } },
     }
-    : applyPatch(clone(object), body);
+    : applyPatch(object, body);
   return query?.dryRun ? patched : store.write(workloadOf(request) ?? target, patched, "reroll");
 }
 
@@ -67,15 +68,25 @@ function matches({ metadata }: Json, selector: string | undefined): boolean {
     );
 }
 
+const stepsOf = rememberingRecent((path) =>
+  path.split("/").slice(1).map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"))
+);
+
+const shallowCopy = (value: Json): Json => Array.isArray(value) ? [...value] : { ...value };
+
+/** Returns a patched copy. It shares with `object` whatever the patch leaves alone. */
 function applyPatch(object: Json, operations: Json[]): Json {
+  const patched = { ...object };
   for (const { op, path, value } of operations) {
-    const steps = path.split("/").slice(1).map((step: string) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
-    const last = steps.pop();
-    const parent = steps.reduce((at: Json, step: string) => at?.[step], object);
+    const [steps, last] = [stepsOf(path).slice(0, -1), stepsOf(path).at(-1)!];
+    const parent = steps.reduce(
+      (at: Json, step) => op === "test" || !at?.[step] ? at?.[step] : at[step] = shallowCopy(at[step]),
+      patched,
+    );
     const fits = parent && (op === "test" ? same(parent[last] ?? null, value) : op === "add" || last in parent);
     if (!fits) throw new ApiError("invalid", `${op} failed at ${path}`);
     if (op === "remove") delete parent[last];
     else if (op !== "test") parent[last === "-" ? parent.length : last] = clone(value);
   }
-  return object;
+  return patched;
 }

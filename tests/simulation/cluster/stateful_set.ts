@@ -1,6 +1,6 @@
 /** A model of the StatefulSet controller, with `podManagementPolicy: Parallel` and a partition. */
 
-import { type Json, ref } from "./objects.ts";
+import { type Json, ref, templateTextOf } from "./objects.ts";
 import { WorkloadController } from "./workload_controller.ts";
 
 export class StatefulSetController extends WorkloadController {
@@ -10,7 +10,7 @@ export class StatefulSetController extends WorkloadController {
 
   protected sync(workload: Json): Json {
     const { replicas, updateStrategy: { rollingUpdate: { partition } } } = workload.spec;
-    const template = JSON.stringify(workload.spec.template);
+    const template = templateTextOf(workload);
     this.#current ??= template;
     for (const pod of this.pods.filter(({ ordinal }) => ordinal! >= replicas)) this.deletePod(pod);
     for (let ordinal = 0; ordinal < replicas; ordinal++) {

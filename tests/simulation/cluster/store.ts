@@ -1,6 +1,7 @@
 /** A model of etcd: objects, their resourceVersions and generations, and every version that each has had. */
 
-import type { Clock } from "../../../lib/base/clock.ts";
+import { type Clock, timestamp } from "../../../lib/base/clock.ts";
+import { rememberingLast } from "../../../lib/base/memory.ts";
 import { clone, type Json, type Ref, same } from "./objects.ts";
 
 export type Writer = "reroll" | "user" | "kubernetes";
@@ -16,6 +17,8 @@ export interface Write {
 }
 
 const keyOf = ({ namespace, name }: Ref) => `${namespace}/${name}`;
+
+const timestampOf = rememberingLast((second: number) => timestamp(second * 1000));
 
 export class Store {
   version = 10;
@@ -58,7 +61,7 @@ export class Store {
 
   /** The server's time as Kubernetes writes it, in whole seconds. */
   timestamp(): string {
-    return `${new Date(this.now()).toISOString().slice(0, 19)}Z`;
+    return timestampOf(Math.floor(this.now() / 1000));
   }
 
   /** Stored objects are never changed in place, so readers may keep them. */

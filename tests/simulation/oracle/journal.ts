@@ -176,7 +176,7 @@ export class Journal {
   oldPods(workload: Ref): OldPod[] {
     const present = this.sourcesOf(workload).filter((source) => this.store.get(source));
     return this.cluster.podsOf(workload).flatMap((pod) =>
-      mountedBy(JSON.parse(pod.template), workload.namespace).filter((source) =>
+      pod.mounted.filter((source) =>
         present.includes(source) &&
         (this.dataOf(pod.got.get(source)) ?? this.dataAt(source, pod.startedAt ?? Infinity)) !==
           this.dataAt(source, Infinity)

@@ -143,9 +143,9 @@ export class Oracle implements Observer {
     if (request.method === "POST") return "rollout";
     const written = (request.body as Json[]).find(({ op, path }) => op === "add" && path.endsWith("~1seen"))?.value;
     const { roll, delivery } = JSON.parse(written ?? "{}");
-    const stored = JSON.parse(this.journal.store.get(workload).metadata.annotations[RECORD] ?? "{}");
+    const stored = this.journal.store.get(workload).metadata.annotations[RECORD] ?? "{}";
     const now = this.cluster.clock.now();
-    const isFresh = roll && now - roll.at <= READS_MS && roll.at !== stored.roll?.at;
+    const isFresh = roll && now - roll.at <= READS_MS && roll.at !== JSON.parse(stored).roll?.at;
     const wasSent = this.journal.rollsOf(workload).at(-1)?.at! >= roll?.at;
     if (changesSpec(request)) return (isFresh && !wasSent) || !pinsWrittenBy(request) ? "rollout" : "restoration";
     const isKnown = workload.plural === "cronjobs" || this.#claimsOf(sender).get(workload)?.at! >= roll?.at || wasSent;
