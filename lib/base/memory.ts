@@ -8,6 +8,12 @@ export const NO_ITEMS: readonly never[] = Object.freeze([]);
 
 export const sharedIfEmpty = <T>(items: readonly T[]): readonly T[] => items.length > 0 ? items : NO_ITEMS;
 
+function remember<T>(values: Map<string, T>, key: string, value: T): T {
+  if (values.size >= MAX_REMEMBERED_VALUES) values.clear();
+  values.set(key, value);
+  return value;
+}
+
 /**
  * Creates a function that returns one shared instance for equal values that it was given recently. This saves memory
  * for small immutable values that recur thousands of times, such as a reference to a shared Secret.
@@ -17,8 +23,7 @@ export function interner<T>(): (value: T) => T {
   return (value) => {
     const key = JSON.stringify(value);
     if (key.length > MAX_KEY_LENGTH) return value;
-    if (instances.size >= MAX_REMEMBERED_VALUES) instances.clear();
-    return instances.getOrInsert(key, value);
+    return instances.get(key) ?? remember(instances, key, value);
   };
 }
 
@@ -32,8 +37,7 @@ export function rememberingRecent<Result>(compute: (text: string) => Result): (t
   const results = new Map<string, Result>();
   return (text) => {
     if (text.length > MAX_KEY_LENGTH) return compute(text);
-    if (results.size >= MAX_REMEMBERED_VALUES) results.clear();
-    return results.getOrInsertComputed(text, compute);
+    return results.get(text) ?? remember(results, text, compute(text));
   };
 }
 

@@ -1,7 +1,7 @@
 /** Which keys of a source count for a workload, under `compare: consumed` and `ignore-keys`. */
 
+import { rememberingRecent } from "../base/memory.ts";
 import { digestOf } from "../hash/digest.ts";
-import { LruCache } from "../base/lru.ts";
 
 /** A choice of keys. Only a change to a key that `counts` makes the workload stale. */
 export interface Selection {
@@ -21,14 +21,16 @@ interface IgnoredKeys {
 
 const tagOf = (how: string, keys: Iterable<string>): string => digestOf(how, [...keys].sort().join("/")).slice(0, 8);
 
-/** Workloads from one chart choose the same keys, and each choice is made again whenever its workload is evaluated. */
-const recentSelections = new LruCache<Selection>(256);
-const MAX_CACHED_KEYS = 16;
+/**
+ * Workloads from one chart choose the same keys, and each choice is made again whenever its workload is evaluated. The
+ * argument is the keys as JSON.
+ */
+const selectionOf = rememberingRecent((json): Selection => {
+  const keys = new Set<string>(JSON.parse(json));
+  return { tag: tagOf("only", keys), counts: (key) => keys.has(key) };
+});
 
-function only(keys: ReadonlySet<string>): Selection {
-  const select = (): Selection => ({ tag: tagOf("only", keys), counts: (key) => keys.has(key) });
-  return keys.size > MAX_CACHED_KEYS ? select() : recentSelections.getOrCompute(JSON.stringify([...keys]), select);
-}
+const only = (keys: readonly string[]): Selection => selectionOf(JSON.stringify(keys));
 
 function except(keys: ReadonlySet<string>): Selection | undefined {
   return keys.size === 0 ? undefined : { tag: tagOf("except", keys), counts: (key) => !keys.has(key) };
@@ -57,6 +59,6 @@ export function selectKeys(
   if (lastParsed.list !== ignoreKeys) lastParsed = parseIgnoredKeys(ignoreKeys);
   const { everywhere, bySource, defaultSelection } = lastParsed;
   const ignoredHere = bySource.get(source);
-  if (consumed) return only(new Set(consumed.filter((key) => !everywhere.has(key) && !ignoredHere?.has(key))));
+  if (consumed) return only(consumed.filter((key) => !everywhere.has(key) && !ignoredHere?.has(key)));
   return ignoredHere ? except(everywhere.union(ignoredHere)) : defaultSelection;
 }

@@ -180,15 +180,15 @@ function hasSeenAllChanges(source: Source, { digest, version, staleAt = BEFORE_A
 
 export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
   const policy = view.policyOf(state.workload);
-  return pendingChanges(state).flatMap(([id, pending]) => {
+  return pendingChanges(state).map(([id, pending]): Change | undefined => {
     const ref = sourceRef(id, state.workload.namespace);
     const got = state.sources.get(id);
     const context = ref && contextOf(state, ref, view, policy);
-    if (!ref || !got || typeof context !== "object") return [];
+    if (!ref || !got || typeof context !== "object") return undefined;
     const { cached: { source }, follow } = context;
     const counts = follow.selection?.counts ?? (() => true);
     const keys = source && pending.what === "changed" ? keysChangedSince(source, got.version, counts) : [];
-    return [{
+    return {
       id,
       pending,
       cause: { ...ref, what: pending.what, keys, ...pending.last.manager && { manager: pending.last.manager } },
@@ -197,8 +197,8 @@ export function changesOf(state: WorkloadState, view: ClusterView): Change[] {
       counts,
       got,
       current: upToDate(got, context),
-    }];
-  });
+    };
+  }).filter((change) => change !== undefined);
 }
 
 /** By the name of a ConfigMap, the copy that the next roll takes because a key that does not count has changed. */

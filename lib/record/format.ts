@@ -117,7 +117,7 @@ const RECORD = fields<WorkloadRecord>({
 });
 
 export function encodeRecord(record: WorkloadRecord, uid: string): string {
-  return `{"v":${FORMAT_VERSION},"uid":"${uidTag(uid)}",${JSON.stringify(RECORD.write(record)).slice(1)}`;
+  return JSON.stringify({ v: FORMAT_VERSION, uid: uidTag(uid), ...RECORD.write(record) as object });
 }
 
 /** `workload` is the one that has the record, if the caller has read more of it than its metadata. */

@@ -61,7 +61,10 @@ export class Backlog<T> {
 
   #drain(): void {
     const endsAt = this.#clock.monotonic() + BATCH_MS;
-    for (const item of Iterator.from([this.#prioritized, this.#items]).flatMap((items) => items).take(BATCH_SIZE)) {
+    const [prioritized, others] = [this.#prioritized.values(), this.#items.values()];
+    for (let count = 0; count < BATCH_SIZE; count++) {
+      const { value: item, done } = (this.#prioritized.size > 0 ? prioritized : others).next();
+      if (done) break;
       this.#prioritized.delete(item);
       this.#items.delete(item);
       try {

@@ -91,7 +91,8 @@ export function followKeys(kind: SourceKind, names: AnnotationNames): string[] {
 }
 
 function readList(annotations: Annotations, key: string, problems: string[]): string[] {
-  const items = annotations.get(key)?.split(",").map((item) => item.trim()).filter(Boolean) ?? [];
+  const items = annotations.get(key)?.split(",").map((item) => item.trim()).filter(Boolean);
+  if (!items) return [];
   if (items.length > MAX_LIST_ITEMS) {
     problems.push(`${key} has ${items.length} items: only the first ${MAX_LIST_ITEMS} count`);
   }
@@ -183,13 +184,18 @@ const followsAny = (rules: KindRules): boolean =>
   Boolean(rules.auto || rules.search || rules.names.length || rules.patterns.length);
 
 /** Most workloads list no names, so their rules are one of a few combinations. They share one object for each. */
-const rulesWithoutLists = new Map<string, FollowRules>();
+const rulesWithoutLists: FollowRules[] = [];
 
 function intern(followRules: FollowRules): FollowRules {
   if (SOURCE_KINDS.some((kind) => hasLists(followRules[kind]))) return followRules;
-  const key = SOURCE_KINDS.map((kind) => `${followRules[kind].auto} ${followRules[kind].search} ${followRules.wave}`)
-    .join();
-  return rulesWithoutLists.getOrInsert(key, followRules);
+  const isSame = (other: FollowRules) =>
+    other.wave === followRules.wave &&
+    SOURCE_KINDS.every((kind) =>
+      other[kind].auto === followRules[kind].auto && other[kind].search === followRules[kind].search
+    );
+  const known = rulesWithoutLists.find(isSame);
+  if (!known) rulesWithoutLists.push(followRules);
+  return known ?? followRules;
 }
 
 /** `followRules` is undefined if the workload follows nothing. `problems` are messages about unusable list items. */

@@ -18,8 +18,11 @@ const CONTROLLERS: Record<string, new (ref: Ref, kubelet: Kubelet) => WorkloadCo
   statefulsets: StatefulSetController,
 };
 
-/** Nothing here does I/O, so a turn of the event loop would only cost time. */
-const afterMicrotasks = () => new Promise<void>((resolve) => queueMicrotask(() => nextTick(resolve)));
+/**
+ * Nothing here does I/O, so a turn of the event loop would only cost time. A history runs in microtasks, and a tick that
+ * a microtask asks for comes after all of them.
+ */
+const afterMicrotasks = () => new Promise<void>((resolve) => nextTick(resolve));
 
 export class Cluster {
   readonly clock = new VirtualClock(undefined, afterMicrotasks);
