@@ -3,7 +3,7 @@
 const MAX_REMEMBERED_VALUES = 512;
 const MAX_KEY_LENGTH = 400;
 
-/** One list for every workload that has no markers, mistakes or Events. */
+/** One shared empty list saves an array for each field of each workload. */
 export const NO_ITEMS: readonly never[] = Object.freeze([]);
 
 export const sharedIfEmpty = <T>(items: readonly T[]): readonly T[] => items.length > 0 ? items : NO_ITEMS;
@@ -27,7 +27,7 @@ export function interner<T>(): (value: T) => T {
   };
 }
 
-/** Copies a string that will be cached. In V8, a substring or a sum of strings keeps the originals in memory. */
+/** Copies a string that will be cached. In V8, a substring or a concatenation keeps the originals in memory. */
 export function detach(text: string): string {
   return text.length < 2 ? text : [text.slice(0, 1), text.slice(1)].join("");
 }

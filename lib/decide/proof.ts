@@ -33,6 +33,8 @@ export function isAvailable(state: WorkloadState): boolean {
 }
 
 const PROVED: Proof = { type: "proved" };
+/** One text serves from before the roll to the end of the bake. The workload's own status says how far it is. */
+export const UNDER_WAY = { type: "pending", why: "has yet to prove this change" } as const satisfies Proof;
 const stuck = (why: string): Proof => ({ type: "stuck", why, mayBeTheChange: true });
 
 function proofOfBake(bake: Bake, context: Context): Proof {
@@ -41,7 +43,7 @@ function proofOfBake(bake: Bake, context: Context): Proof {
   const until = alerts?.areUnreadable
     ? endsAt
     : Math.max(endsAt, bake.at + (repeatsAfterMs(context) ?? 0)) + view.settings.rolloutTimeoutMs;
-  if (view.now() < until) return { type: "pending", why: "is baking", stuckAt: until };
+  if (view.now() < until) return { ...UNDER_WAY, stuckAt: until };
   return alerts?.areUnreadable
     ? { type: "stuck", why: "cannot end its bake while its alerts cannot be read", mayBeTheChange: false }
     : stuck("has not ended its bake");
@@ -65,7 +67,7 @@ export function proofOf(
     if (shortfall?.isDown) return { type: "none", why: "was unavailable before this change" };
     const isPaused = progress.paused && !pause?.pausedByReroll && (stale || !delivery?.bake);
     if (isPaused) return { type: "none", why: "is paused" };
-    if (stale || ahead) return { type: "pending", why: "has yet to roll for this change" };
+    if (stale || ahead) return UNDER_WAY;
     const { name } = phaseOf(state, view);
     if (name === "baking" && delivery?.bake) return proofOfBake(delivery.bake, { state, delivery, view });
     if (delivery?.notAtFault?.includes(id)) return { type: "none", why: "had failed before this change" };
@@ -74,7 +76,7 @@ export function proofOf(
     if (name === "spreading" && delivery?.bake) {
       return { type: "pending", why: "has pods that have restarted, or are not ready" };
     }
-    if (name !== "done") return { type: "pending", why: "has old pods, or pods that are not available" };
+    if (name !== "done") return UNDER_WAY;
   }
   if (!isAvailable) {
     if (progress.available === 0 && !hasBaked) return { type: "none", why: "has no available pod" };

@@ -1,6 +1,6 @@
 /** Makes a workload wait until its change has baked in the earlier stages. */
 
-import { isStaged, policyIn } from "../match/policy.ts";
+import { defaultPolicyOf, isStaged } from "../match/policy.ts";
 import { changesToRoll } from "../observe/approval.ts";
 import { isEarlierStage, sameChangeOf } from "../observe/same_change.ts";
 import { changesOf } from "../observe/sources.ts";
@@ -13,7 +13,7 @@ import type { ClusterView, WorkloadState } from "../record/state.ts";
 import type { Wait } from "../record/wait.ts";
 import type { SourceRef } from "../source/source.ts";
 import { bakesTooLong, isDelayedByTenant } from "./own_delays.ts";
-import { type Availability, isAvailable, type Proof, proofOf } from "./proof.ts";
+import { type Availability, isAvailable, type Proof, proofOf, UNDER_WAY } from "./proof.ts";
 
 export interface StageView extends ClusterView {
   /** The workloads that have an entry for this source. */
@@ -37,6 +37,11 @@ export interface StageVerdict {
 }
 
 const GO: StageVerdict = {};
+
+/** Begins a sentence about `other`, for the workload that waits for it. */
+function subjectOf({ workload: { kindName, namespace, name } }: WorkloadState, waiting: WorkloadState): string {
+  return `${kindName} ${namespace === waiting.workload.namespace ? "" : `${namespace}/`}${name}, of an earlier stage,`;
+}
 
 export class Stages {
   readonly #view: StageView;
@@ -131,16 +136,20 @@ export class Stages {
 
   /** Every workload of the stage that can prove the change must do so, and at least one must be able to. */
   #verdictOfStage(stage: readonly WorkloadState[], change: Change, state: WorkloadState): StageVerdict {
-    const proofs = stage.flatMap((other) => {
+    const proofs: (Proof & { readonly other: WorkloadState })[] = [];
+    // The workloads of a stage roll in about this order. Waiting for the last one rarely changes the wait's detail, and
+    // each new detail costs a save and an Event on every workload that waits.
+    for (const other of stage.toReversed()) {
       const proof = this.#proofOf(other, change, state);
-      const { kindName, namespace, name, uid } = other.workload;
-      const subject = `${kindName} ${namespace === state.workload.namespace ? "" : `${namespace}/`}${name}`;
-      return proof ? [{ ...proof, uid, namespace, subject: `${subject}, of an earlier stage,` }] : [];
-    });
-    const pending = proofs.find((proof) => proof.type === "pending");
-    if (pending) {
-      const wait = { reason: "stage", detail: `${pending.subject} ${pending.why}`, until: pending.until } as const;
-      return { wait, awaits: pending.uid, unprovedIn: pending.namespace, wakeAt: pending.stuckAt };
+      if (proof?.type === "pending") {
+        const wait = {
+          reason: "stage",
+          detail: `${subjectOf(other, state)} ${proof.why}`,
+          until: proof.until,
+        } as const;
+        return { wait, awaits: other.workload.uid, unprovedIn: other.workload.namespace, wakeAt: proof.stuckAt };
+      }
+      if (proof) proofs.unshift({ ...proof, other });
     }
     const none = proofs.some(({ type }) => type === "proved")
       ? undefined
@@ -149,7 +158,8 @@ export class Stages {
     if (!cause) return GO;
 
     const letsSecretPass = !proofs.some((proof) => proof.type === "stuck" && proof.mayBeTheChange);
-    return { ...this.#blocked(`${cause.subject} ${cause.why}`, change, letsSecretPass), unprovedIn: cause.namespace };
+    const verdict = this.#blocked(`${subjectOf(cause.other, state)} ${cause.why}`, change, letsSecretPass);
+    return { ...verdict, unprovedIn: cause.other.workload.namespace };
   }
 
   /** Undefined if the other workload has another change, or is not waited for. */
@@ -171,7 +181,7 @@ export class Stages {
     if (isLocal || proof.type === "none" || bake?.until === undefined || failure) return proof;
     if (!bakesTooLong(other, inherited, view) || other.sources.get(same.id)?.stale) return proof;
     const until = bake.since + inherited.bakeMs;
-    return view.now() < until ? { type: "pending", why: "is baking", until } : { type: "proved" };
+    return view.now() < until ? { ...UNDER_WAY, until } : { type: "proved" };
   }
 
   /** A replicator or a GitOps tool writes the sources of several namespaces one by one, in any order. */
@@ -190,6 +200,6 @@ export class Stages {
   }
 
   #inheritedIn(namespace: string): Policy {
-    return { ...policyIn(this.#view.settings), ...this.#view.namespacePolicy(namespace) };
+    return { ...defaultPolicyOf(this.#view.settings), ...this.#view.namespacePolicy(namespace) };
   }
 }

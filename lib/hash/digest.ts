@@ -13,8 +13,8 @@ const output = new Uint8Array(hasher.digestLength);
 const encoder = new TextEncoder();
 const buffer = new Uint8Array(16 * 1024);
 
-/** Length prefixes keep ("ab", "c") and ("a", "bc") apart. */
-function joined(parts: readonly string[]): string {
+/** The prefixes keep ("ab", "c") and ("a", "bc") apart. */
+function withLengthPrefixes(parts: readonly string[]): string {
   let text = "";
   for (let index = 0; index < parts.length; index++) text += `${parts[index]!.length}:${parts[index]}`;
   return text;
@@ -37,12 +37,12 @@ function sha256Of(text: string, digits: number): string {
  */
 export function digester(digits: number): (...parts: readonly string[]) => string {
   const digestOfText = rememberingRecent((text) => sha256Of(text, digits));
-  return (...parts) => digestOfText(joined(parts));
+  return (...parts) => digestOfText(withLengthPrefixes(parts));
 }
 
 export const digestOf = digester(DIGEST_LENGTH);
 
 /** The same as `digestOf`, for a key and its value. It keeps no reference to either. */
 export function digestOfValue(parts: readonly string[]): string {
-  return sha256Of(joined(parts), DIGEST_LENGTH);
+  return sha256Of(withLengthPrefixes(parts), DIGEST_LENGTH);
 }

@@ -52,7 +52,7 @@ const POLICY_KEYS = SETTINGS.filter(({ annotation }) => annotation).map(({ key }
 const policiesOfSettings = new WeakMap<Policy, Policy>();
 
 /** The controller's settings that an annotation can override. Copying all the others too would be slow. */
-export function policyIn(settings: Policy): Policy {
+export function defaultPolicyOf(settings: Policy): Policy {
   const pick = () => Object.fromEntries(POLICY_KEYS.map((key) => [key, settings[key]])) as unknown as Policy;
   return policiesOfSettings.getOrInsertComputed(settings, pick);
 }
@@ -72,7 +72,7 @@ export function policyOf(workload: Workload, namespace: Overrides | undefined, s
   ], settings);
   const alerts = workload.overrides.alerts ?? workload.templateOverrides.alerts ?? namespace?.alerts;
   const policy: PolicyInForce = {
-    ...policyIn(settings),
+    ...defaultPolicyOf(settings),
     ...alerts?.length && settings.bakeMs === DEFAULT_BAKE_MS && { bakeMs: BAKE_WITH_ALERTS_MS },
     ...avoidsVariables && { reloadStrategy: "annotations" },
     ...namespace,

@@ -13,7 +13,7 @@ import { PINS_ANNOTATION } from "../workload/pins.ts";
 import { MARKER_ANNOTATION, type Template } from "../workload/template.ts";
 
 const HASH_LENGTH = 40;
-const tailOf = digester(HASH_LENGTH - DIGEST_LENGTH);
+const digestForEndOfHash = digester(HASH_LENGTH - DIGEST_LENGTH);
 
 /** The markers of one roll, as a JSON Patch. */
 export interface Marking {
@@ -46,7 +46,7 @@ export function variableName({ kind, name }: SourceRef): string {
  */
 function hashFor({ id, current }: Change, replaced = ""): string {
   const stamp = markerPrefixOf(id, current);
-  return stamp + tailOf(stamp, replaced);
+  return stamp + digestForEndOfHash(stamp, replaced);
 }
 
 const containerFor = (template: Template, change: Change): number =>

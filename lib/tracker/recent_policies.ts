@@ -15,14 +15,16 @@ interface Known {
 }
 
 export class RecentPolicies {
-  readonly #known = new Map<Workload, Known>();
+  /** It is weak, because an outdated version of a workload can hold a megabyte of a tenant's text. */
+  #known = new WeakMap<Workload, Known>();
+  #added = 0;
 
   /** The same as `policyOf`. */
   of(workload: Workload, namespace: Overrides | undefined, settings: Settings): PolicyInForce {
     const known = this.#known.get(workload);
     if (known && known.namespace === namespace && known.settings === settings) return known.policy;
     const policy = policyOf(workload, namespace, settings);
-    if (this.#known.size >= MAX_POLICIES) this.#known.clear();
+    if (++this.#added % MAX_POLICIES === 0) this.#known = new WeakMap();
     this.#known.set(workload, { namespace, settings, policy });
     return policy;
   }

@@ -31,9 +31,8 @@ const REASONS = Object.keys(CONDITION_TYPES) as ConditionReason[];
 /** The reasons of those conditions of the object that reroll has written. */
 export function conditionReasonsIn(kind: Kind, object: unknown): ConditionReason[] {
   if (!KINDS_WITH_CONDITIONS.includes(kind.name)) return [];
-  return listAt(object, "status", "conditions").flatMap((condition) =>
-    REASONS.find((reason) =>
-      reason === textAt(condition, "reason") && CONDITION_TYPES[reason] === textAt(condition, "type")
-    ) ?? []
-  );
+  return listAt(object, "status", "conditions").map((condition) => {
+    const [reason, type] = [textAt(condition, "reason"), textAt(condition, "type")];
+    return REASONS.find((known) => known === reason && CONDITION_TYPES[known] === type);
+  }).filter((reason) => reason !== undefined);
 }

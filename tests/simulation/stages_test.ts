@@ -1,6 +1,6 @@
 /** Ways in which a bad change could reach the later of two namespaces. Each is played against the whole controller. */
 import assert from "node:assert/strict";
-import { LATE, WORKLOADS } from "./cluster/objects.ts";
+import { LATE, RECORD, WORKLOADS } from "./cluster/objects.ts";
 import { play } from "./search.ts";
 
 const commit = (value: unknown, thenMs: number) => ({ type: "commit", value, isLaterFirst: false, thenMs });
@@ -13,8 +13,7 @@ const edit = (source: number, key: string, value: unknown, thenMs: number) => ({
 });
 const restart = { type: "start", replica: 0, startMs: [1], thenMs: 1000 };
 
-/** How often the later namespace's Deployment is rolled. */
-async function rollsOfLaterStage(steps: object[], hasPipeline = false, ofLater?: object): Promise<number> {
+async function journalOf(steps: object[], hasPipeline = false, ofLater?: object) {
   const setup = {
     features: WORKLOADS.map((_, index) => index === 3 && ofLater || {}),
     standbyLagMs: {},
@@ -23,7 +22,12 @@ async function rollsOfLaterStage(steps: object[], hasPipeline = false, ofLater?:
   };
   const { run, error } = await play({ setup, steps });
   assert.equal(error, undefined);
-  return run.oracle.journal.rollsOf(WORKLOADS[3]).length;
+  return run.oracle.journal;
+}
+
+/** How often the later namespace's Deployment is rolled. */
+async function rollsOfLaterStage(steps: object[], hasPipeline = false, ofLater?: object): Promise<number> {
+  return (await journalOf(steps, hasPipeline, ofLater)).rollsOf(WORKLOADS[3]).length;
 }
 
 for (const hasPipeline of [false, true]) {
@@ -55,4 +59,17 @@ for (const hasPipeline of [false, true]) {
 
 Deno.test("an edit of the earlier stage does not block the roll that pins the later one", async () => {
   assert.equal(await rollsOfLaterStage([edit(0, "y", 5, 45_000)], false, { pin: true }), 1);
+});
+
+Deno.test("the record of a later stage has one text for an earlier workload, from before its roll to the end of its bake", async () => {
+  const { store } = await journalOf([commit(4, 0)]);
+  const details = store.writesTo(WORKLOADS[3])
+    .map(({ after }) => JSON.parse(after.metadata.annotations[RECORD] ?? "{}").wait?.detail)
+    .filter((detail) => detail !== undefined);
+  assert.deepEqual(
+    [...new Set(details)],
+    ["StatefulSet one/db", "Deployment one/web"].map((name) =>
+      `${name}, of an earlier stage, has yet to prove this change`
+    ),
+  );
 });

@@ -1,7 +1,8 @@
 /** What pins, stages, conditions and the bake cost together: one change that reaches a tenth of the workloads. */
+import assert from "node:assert/strict";
 import { projectPath } from "../project.ts";
 import { eventually } from "../eventually.ts";
-import { requestMeter } from "./audit.ts";
+import { auditSince } from "./audit.ts";
 import { appName } from "./chart_objects.ts";
 import type { Cluster } from "./cluster.ts";
 import { concurrently } from "./concurrently.ts";
@@ -12,11 +13,11 @@ import { memoryOf, totalCpuMs, untilQuiet } from "./proc.ts";
 import { grantPinRights } from "./rights.ts";
 import { RECORD } from "./roll_watch.ts";
 import { rollOut, Rollouts } from "./rollouts.ts";
-import { sum } from "./statistics.ts";
 import type { Trial } from "./trial.ts";
 
 const WRITERS = 16;
-const PATIENCE_MS = 3_600_000;
+/** A run fails if no roll comes and no delivery ends for this long. */
+const STALL_MS = 180_000;
 const FEATURES = { "reroll.dev/pin": "true", "reroll.dev/conditions": "true", "reroll.dev/stage": "2" };
 
 const workloadsIn = (space: Space) =>
@@ -52,6 +53,16 @@ async function orderStages(cluster: Cluster, teams: readonly Space[]): Promise<v
   });
 }
 
+/** A run in which reroll ignored the stages would give better figures. */
+function assertOrderOfStages(reached: readonly Space[], rolledAt: ReadonlyMap<string, number>): void {
+  for (const [index, space] of reached.entries()) {
+    const [first, ...others] = workloadsIn(space).map((workload) => rolledAt.get(workload)!);
+    const earlier = index % 2 === 0 ? [] : workloadsIn(reached[index - 1]!).map((workload) => rolledAt.get(workload)!);
+    const isInOrder = Math.max(...earlier) < first! && first! < Math.min(...others);
+    assert.ok(isInOrder, `reroll has not rolled the workloads of ${space.name} in the order of their stages`);
+  }
+}
+
 /** Leaves each workload with a finished rollout, and without the record and the pins of an earlier run. */
 export async function prepareWorkloads(cluster: Cluster, spaces: readonly Space[], isOn: boolean): Promise<void> {
   const [teams, reached] = [teamsAmong(spaces), reachedAmong(spaces)];
@@ -79,13 +90,23 @@ export async function oneChange(trial: Trial, spaces: readonly Space[], isOn: bo
     const awaited = new Set(workloads);
     for (const workload of awaited) changes.ledger.expect(workload);
     using _ = cluster.watch.onRoll((workload) => awaited.delete(workload));
-    await eventually(() => awaited.size === 0 && cluster.watch.delivering.size === 0, {
-      timeoutMs: PATIENCE_MS,
-      check() {
-        trial.assertRunning();
-        rollouts.assertWorking();
-      },
-    });
+    const unfinished = () => [...awaited, ...cluster.watch.delivering];
+    const progress = () => `${awaited.size} ${cluster.watch.delivering.size}`;
+    while (unfinished().length > 0) {
+      const before = progress();
+      await eventually(() => {
+        if (progress() === before) {
+          throw new Error(`reroll has not delivered to ${unfinished().slice(0, 5).join(", ")}`);
+        }
+        return true;
+      }, {
+        timeoutMs: STALL_MS,
+        check() {
+          trial.assertRunning();
+          rollouts.assertWorking();
+        },
+      });
+    }
     await untilQuiet(pid);
   }
 
@@ -96,14 +117,19 @@ export async function oneChange(trial: Trial, spaces: readonly Space[], isOn: bo
 
   // `cluster-settings`, which every workload of a namespace follows.
   const sources = reached.map((space): Source => ({ space, kind: "configmaps", index: 2 * space.workloads }));
-  const [data, startMs, requests] = [freshData(sources[0]!), totalCpuMs(pid), requestMeter(cluster.auditLog)];
+  const [data, startMs, requests] = [freshData(sources[0]!), totalCpuMs(pid), auditSince(cluster.auditLog)];
+  const rolledAt = new Map<string, number>();
+  using _ = cluster.watch.onRoll((workload) => rolledAt.set(workload, performance.now()));
   await Promise.all([
     untilDelivered(followers),
     concurrently(sources, WRITERS, (source) => cluster.client.write("PATCH", sourcePath(source), { data })),
   ]);
-  return {
-    changeCpuMs: totalCpuMs(pid) - startMs,
-    changeRequests: sum(Object.values(requests())) / followers.length,
-    peakMb: memoryOf(pid).peakMb,
-  };
+  const figures = { changeCpuMs: totalCpuMs(pid) - startMs, peakMb: memoryOf(pid).peakMb };
+  const sent = requests();
+  if (isOn) {
+    assertOrderOfStages(reached, rolledAt);
+    const statusWrites = sent.filter(({ objectRef }) => objectRef?.subresource === "status");
+    assert.ok(statusWrites.length >= followers.length, "reroll has not written each workload's conditions");
+  }
+  return { ...figures, changeRequests: sent.length / followers.length };
 }

@@ -62,6 +62,8 @@ function judgeFigures(results: Results): Verdict[] {
 
   const overOff = (figure: Figure) => own("featuresOn", figure) / own("featuresOff", figure);
   const onOverTenth = (figure: Figure) => own("featuresOn", figure) / own("tenthOn", figure);
+  const addedByFeaturesMb = (on: ScenarioName, off: ScenarioName) => own(on, "peakMb") - own(off, "peakMb");
+  const addedMbGrowth = addedByFeaturesMb("featuresOn", "featuresOff") / addedByFeaturesMb("tenthOn", "tenthOff");
   const overEarlier = (scenario: ScenarioName, figure: Figure) =>
     own(scenario, figure) / of("earlier")(scenario, figure);
 
@@ -77,7 +79,7 @@ function judgeFigures(results: Results): Verdict[] {
     verdict("Over the earlier build: latency", overEarlier("latency", "medianMs"), "at most", 1),
     verdict("Features on over off: peak memory", overOff("peakMb"), "at most", 1.25),
     verdict("Features on over off: CPU for a change", overOff("changeCpuMs"), "at most", 1.5),
-    verdict("Features on, all over a tenth: peak memory", onOverTenth("peakMb"), "at most", 10),
+    verdict("Features on, all over a tenth: the memory that they add", addedMbGrowth, "at most", 10),
     verdict("Features on, all over a tenth: CPU for a change", onOverTenth("changeCpuMs"), "at most", 10),
     verdict("status -A: peak memory, MB", own("reference", "statusPeakMb"), "at most", 200 * MB_PER_MIB),
     verdict("status -A: CPU, ms", own("reference", "statusCpuMs"), "at most", 6000),
