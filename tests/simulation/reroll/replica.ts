@@ -79,7 +79,7 @@ export class Replica implements Api, Watcher, Receiver {
 
   crash(): void {
     this.setLeading(false);
-    this.#life.abort();
+    this.#life.abort("crashed");
   }
 
   /** The end of the server's present second, which is as much as a `Date` header tells. */

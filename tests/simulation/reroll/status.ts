@@ -67,6 +67,6 @@ export async function status({ store, clock }: Cluster, rights: Rights, settings
     const { namespace, name, state, reason } = assessor.workload(workload, []);
     return [`${namespace}/${name}`, { state, reason, approval: approvalFor(tracker.stateOf(workload.uid)!, tracker) }];
   });
-  stop.abort();
+  stop.abort("answered");
   return new Map(answers);
 }
