@@ -125,7 +125,7 @@ function settled(
   from: Version | undefined,
   provisional: boolean | undefined,
 ): SourceEntry {
-  return internEntry({ digest, part, unsalted, immutable, absent, version, from, provisional });
+  return { digest, part, unsalted, immutable, absent, version, from, provisional };
 }
 
 const confirmedEntries = new WeakMap<SourceEntry, SourceEntry>();
@@ -306,7 +306,9 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   // the same, so that the record is not rewritten for nothing.
   const unchanged = entry.digest === current.digest && !entry.absent === !current.absent;
   const version = unchanged ? entry.version : newest(entry.version, current.version);
-  return settled(current, version, from, provisional);
+  const fresh = settled(current, version, from, provisional);
+  // Other workloads may share the old object, while `internEntry` remembers only the entries of recent workloads.
+  return JSON.stringify(fresh) === JSON.stringify(entry) ? entry : internEntry(fresh);
 }
 
 /**
@@ -334,7 +336,7 @@ export function adopt(baseline: Version, context: EntryContext): SourceEntry {
   const lastData = source && after(lastDeleted) ? entryFor(source, context.follow, version) : undefined;
   const feedIsBehind = isNewer(baseline, feedVersion) && !isNewer(baseline, context.workloadVersion);
   const current = upToDate(lastData, context);
-  return settled(current, current.version, feedIsBehind ? baseline : undefined, true);
+  return internEntry(settled(current, current.version, feedIsBehind ? baseline : undefined, true));
 }
 
 /**

@@ -18,6 +18,22 @@ Deno.test("only a change of data becomes pending, and a roll delivers it", () =>
   assert.deepEqual(app.afterRestart(app.record).pending, []);
 });
 
+Deno.test("an entry that has not changed stays the same object, however many other entries come and go", () => {
+  const app = new App(stocked());
+  app.model.write("ConfigMap", "settings", { key: "B" });
+  app.roll();
+  const editLabels = (team: string) => app.model.write("ConfigMap", "settings", { key: "B" }, { labels: { team } });
+  editLabels("a");
+  const entry = app.state.sources.get("cm/settings");
+  for (let edit = 0; edit < 600; edit++) {
+    app.model.write("Secret", "token", { key: `${edit}` });
+    app.roll();
+    app.model.write("Secret", "token", { key: `${edit}` }, { labels: { team: "a" } });
+  }
+  editLabels("b");
+  assert.equal(app.state.sources.get("cm/settings"), entry);
+});
+
 Deno.test("once stale, a workload stays so when the change is taken back, across a restart too", () => {
   const app = new App(stocked());
   app.model.write("ConfigMap", "settings", { key: "B" });
