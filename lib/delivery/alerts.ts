@@ -2,9 +2,10 @@
 
 import type { AlertState, Delivery } from "../record/delivery.ts";
 import type { ActiveAlert, ClusterView, WorkloadState } from "../record/state.ts";
+import { ownsBarePods } from "../workload/kinds.ts";
 import type { Pod } from "../workload/pod.ts";
 import type { Workload } from "../workload/workload.ts";
-import type { Context } from "./way.ts";
+import { CLOCK_ERROR_SECONDS, type Context } from "./way.ts";
 
 /** The labels by which kube-state-metrics and the common recording rules name a workload. */
 const WORKLOAD_LABELS = ["workload", "deployment", "statefulset", "daemonset", "rollout", "cronjob", "job_name"];
@@ -59,6 +60,20 @@ const isNew = ({ activeAt }: ActiveAlert, { at }: Delivery): boolean => activeAt
 const counts = (alert: ActiveAlert, delivery: Delivery): boolean =>
   isNew(alert, delivery) || alert.activeAt > (delivery.alerts?.since ?? Infinity);
 
+/**
+ * A StatefulSet or an operator gives a new pod the name of the old one. An alert for that name which is older than the
+ * new pod began with the old one. It must not fail the delivery, but keeps the bake from ending while it lasts.
+ */
+function beganWithEarlierPod(
+  { labels, activeAt }: ActiveAlert,
+  pods: readonly Pod[] | undefined,
+  { state: { workload: { kind } }, view }: Context,
+): boolean {
+  const pod = pods?.find(({ name }) => name === labels.pod);
+  if (!pod || (kind.name !== "StatefulSet" && !ownsBarePods(kind))) return false;
+  return view.serverSecond() - (view.now() - activeAt) / 1000 <= pod.createdAt + CLOCK_ERROR_SECONDS;
+}
+
 function withDelay(delivery: Delivery, delay: Pick<AlertState, "delay" | "areUnreadable">): Delivery {
   const { since, areOverruled } = delivery.alerts ?? {};
   const alerts = { since, areOverruled, ...delay };
@@ -66,7 +81,8 @@ function withDelay(delivery: Delivery, delay: Pick<AlertState, "delay" | "areUnr
 }
 
 /** The delivery after the latest reading of its alerts. `pods` is undefined if reroll may not list them. */
-export function withAlerts(pods: readonly Pod[] | undefined, { state, delivery, view }: Context): Delivery {
+export function withAlerts(pods: readonly Pod[] | undefined, context: Context): Delivery {
+  const { state, delivery, view } = context;
   // A user may be unable to read the namespace that names the alerts, so a command goes by the record.
   if (view.isCommand) return delivery;
   if (alertsToRead(state, view).length === 0) return withDelay(delivery, {});
@@ -79,7 +95,9 @@ export function withAlerts(pods: readonly Pod[] | undefined, { state, delivery, 
     });
   }
   const active = reading.active.filter((alert) => counts(alert, delivery) && isAbout(state.workload, pods, alert));
-  const fired = active.find((alert) => alert.isFiring && isNew(alert, delivery));
+  const fired = active.find((alert) =>
+    alert.isFiring && isNew(alert, delivery) && !beganWithEarlierPod(alert, pods, context)
+  );
   if (fired) {
     const pod = pods?.find(({ name }) => name === fired.labels.pod)?.name;
     const why = `the alert ${fired.name} has begun to fire${pod ? ` for the pod ${pod}` : ""}`;

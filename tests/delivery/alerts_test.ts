@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { withAlerts } from "../../lib/delivery/alerts.ts";
 import { approvalFor } from "../../lib/observe/approval.ts";
 import { readAlertNames } from "../../lib/options/alert_names.ts";
+import { KINDS } from "../../lib/workload/kinds.ts";
 import { baking, status, statusWith, summary, WAYS } from "./baking.ts";
 
 function watched(way = "rollout") {
@@ -56,6 +58,23 @@ Deno.test("an alert from before the roll, or about another workload or an old po
   assert.equal(summaryWith(() => ({ labels: { pod: "app-5d8f7-abcde" } }), "forbidden"), "failed");
   assert.equal(summaryWith((pod) => ({ labels: { pod } })), "failed");
   assert.equal(summaryWith(() => ({ labels: { deployment: "app", pod: "kube-state-metrics-0" } })), "failed");
+});
+
+Deno.test("an alert that began with a StatefulSet's old pod delays the bake of the new pod, and fails nothing", () => {
+  const outcome = (kind, secondsAfterNewPod: number) => {
+    const { app, model, alert } = watched();
+    model.pass(20);
+    const pod = app.pod({ name: "app-0" });
+    const active = [alert({ labels: { pod: pod.name }, activeAt: model.now() + secondsAfterNewPod * 1000 })];
+    model.pass(20);
+    model.alertsOf = () => ({ active });
+    const state = { ...app.state, workload: { ...app.state.workload, kind } };
+    const { failure, alerts } = withAlerts([pod], { state, delivery: state.delivery, view: model });
+    return failure?.kind ?? alerts?.delay;
+  };
+  for (const seconds of [-10, 0]) assert.equal(outcome(KINDS.StatefulSet, seconds), "the alert Errors still fires");
+  assert.equal(outcome(KINDS.StatefulSet, 5), "alert");
+  assert.equal(outcome(KINDS.Deployment, 0), "alert");
 });
 
 Deno.test("a fix is delivered while the alert fires, but is not good until the alert has ended", () => {
