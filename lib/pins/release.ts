@@ -56,6 +56,12 @@ export function withRevisionBetween(
   };
 }
 
+/** Adds the revision that a roll is about to create. Otherwise reroll would have to save the record again after the roll. */
+export function withNextRevision({ workload: { template } }: WorkloadState, pins: PinRecord): PinRecord {
+  if (template.spec === undefined || pins.current === undefined) return pins;
+  return { ...pins, revisions: withLast(pins.revisions, revisionKey(template.spec, pins.current)) };
+}
+
 /** Whether a release of a new spec is under way, and lacks data that its pins keep from it. */
 export function releaseLacksData(state: WorkloadState): boolean {
   return state.pins?.release !== undefined && pendingChanges(state).some(([, { pin }]) => pin);

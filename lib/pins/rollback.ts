@@ -10,7 +10,7 @@ import type { SourceId } from "../source/id.ts";
 import { formatPins, parsePins, pinsMarker } from "../workload/pins.ts";
 import { unpinnedDigestOf, unpinnedSources } from "./good.ts";
 import { dataOf, holdSameData, idOfConfigMap, isCopyOf, withData } from "./names.ts";
-import { withRevisionBetween } from "./release.ts";
+import { withNextRevision, withRevisionBetween } from "./release.ts";
 
 /** Why data counts as rolled back although no delivery of it has failed. */
 export const UNDONE = "someone undid the roll";
@@ -138,7 +138,7 @@ export function afterPinning(
     return now === undefined || holdSameData(described.get(now) ?? dataOf(pins, now), dataOf(pins, copy));
   };
   const rejected = pins?.rejected.filter((set) => !parsePins(set.pins).entries().every(isRetried)) ?? [];
-  return withData(withRevisionBetween(state, { ...pins, current: text, rejected }), described);
+  return withData(withNextRevision(state, withRevisionBetween(state, { ...pins, current: text, rejected })), described);
 }
 
 /** Whether this stored delivery is a rollback that came after `since`, and that the state does not have yet. */

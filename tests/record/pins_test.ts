@@ -195,3 +195,14 @@ Deno.test("data that was undone stays rejected when pins are turned off or the s
   app.annotate({ "reroll.dev/approve": approvalFor(app.state, model) });
   assert.equal(waitOf(app), "due");
 });
+
+Deno.test("the record that a roll writes needs no save once the pod template has the new pins", () => {
+  const { model, app } = pinned({ a: "1" });
+  model.write("ConfigMap", "settings", { a: "2" });
+  assert.equal(app.pending.length, 1);
+  const { copy, data } = app.state.sources.get("cm/settings").pending.pin;
+  const written = app.state.pins = afterPinning(app.state, `settings=${copy}`, new Map([[copy, data]]));
+  app.edit({ templateAnnotations: { "reroll.dev/pins": `settings=${copy}` }, status: {} });
+  assert.equal(written.revisions.length, 2);
+  assert.equal(JSON.stringify(app.state.pins), JSON.stringify(written));
+});
