@@ -70,8 +70,8 @@ export interface Api {
 /** A client that can also stream a reply, as lists and watches need. */
 export interface StreamingApi extends Api {
   /**
-   * Yields the reply's bytes as they arrive. The buffer is reused, so a chunk is valid only until the next one is
-   * requested. Ending the iteration closes the request. Throws only `ApiError`.
+   * Yields the reply in chunks, and that of a watch without delay. The buffer is reused, so a chunk is valid only until
+   * the next one is requested. Ending the iteration closes the request. Throws only `ApiError`.
    */
   stream(request: ApiRequest): AsyncIterable<Uint8Array>;
 }

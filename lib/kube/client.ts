@@ -108,14 +108,16 @@ export class KubeClient implements StreamingApi {
     try {
       body = (await this.#send(call)).body?.getReader({ mode: "byob" });
       yield NO_BYTES;
-      // All chunks share one buffer. A new one for each would waste tens of megabytes between garbage collections.
+      // All chunks share one buffer. A new one for each would double the CPU time of reading a list.
       for (let buffer = new ArrayBuffer(SMALLEST_CHUNK_BYTES); body;) {
         call.deadline.extend();
-        const { value: chunk, done } = await call.deadline.race(body.read(new Uint8Array(buffer)));
+        // The API server sends a list in pieces of a few kilobytes. Only a watch needs each piece at once.
+        const min = request.isWatch ? 1 : buffer.byteLength;
+        const { value: chunk, done } = await call.deadline.race(body.read(new Uint8Array(buffer), { min }));
+        if (chunk?.length) yield chunk;
         if (done) return;
         const grows = chunk.length === chunk.buffer.byteLength && chunk.length < LARGEST_CHUNK_BYTES;
         buffer = grows ? new ArrayBuffer(8 * chunk.length) : chunk.buffer;
-        yield chunk;
       }
     } catch (error) {
       throw this.#toApiError(call, error);

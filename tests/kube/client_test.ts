@@ -177,7 +177,7 @@ test("a stream's deadline is for silence, and leaving a stream closes it", async
   await using s = await setUp(() =>
     new Response(new ReadableStream({ start: (body) => void bodies.push(body), cancel: () => void cancelled++ }))
   );
-  const stream = s.api.stream({ ...GET, timeoutMs: 1000 });
+  const stream = s.api.stream({ ...GET, timeoutMs: 1000, isWatch: true });
   assert.equal((await stream.next()).value.length, 0);
   for (let at = 0; at < 3; at++) {
     const next = stream.next();
@@ -189,6 +189,17 @@ test("a stream's deadline is for silence, and leaving a stream closes it", async
   for await (const _ of s.api.stream(GET)) break;
   await eventually(() => cancelled === 2);
   assert.equal(s.clock.pending, 0);
+});
+
+test("a list arrives whole, wherever it ends within a chunk", async () => {
+  let sent = new Uint8Array();
+  await using s = await setUp(() => new Response(ReadableStream.from([sent.slice(0, 700), sent.slice(700)])));
+  for (const length of [0, 1, 1023, 1024, 1025, 9216, 74_752, 200_000]) {
+    sent = Uint8Array.from({ length }, (_, at) => at % 251);
+    const received = [];
+    for await (const chunk of s.api.stream(GET)) received.push(...chunk);
+    assert.deepEqual(Uint8Array.from(received), sent);
+  }
 });
 
 test("a rotated token is used at once after a 401, and an unchanged one is not tried twice", async () => {
