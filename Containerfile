@@ -39,7 +39,7 @@ COPY --from=build-bundle /src/dist/reroll.js /src/dist/deno.json /app/
 ENV DENO_NO_UPDATE_CHECK=1
 ENTRYPOINT ["/usr/bin/deno", "run", "--config=/app/deno.json", \
   "--quiet", "--no-prompt", "--permission-set=pod", \
-  "--v8-flags=--expose-gc,--initial-old-space-size=96,--heap-growing-percent=50,--max-semi-space-size=1,--memory-saver-mode,--invocation-count-for-turbofan=30000,--no-concurrent-recompilation", \
+  "--v8-flags=--expose-gc,--initial-old-space-size=96,--heap-growing-percent=50,--max-semi-space-size=1,--memory-saver-mode,--no-concurrent-recompilation,--single-threaded-gc", \
   "/app/reroll.js"]
 
 # The last stage is the default target.
