@@ -62,15 +62,21 @@ const counts = (alert: ActiveAlert, delivery: Delivery): boolean =>
 
 /**
  * A StatefulSet or an operator gives a new pod the name of the old one. An alert for that name which is older than the
- * new pod began with the old one. It must not fail the delivery, but keeps the bake from ending while it lasts.
+ * new pod began with the old one. It keeps the bake from ending, and fails the delivery only if it outlasts the bake by
+ * `--rollout-timeout`, because the new pod must then be what keeps it firing.
  */
 function beganWithEarlierPod(
   { labels, activeAt }: ActiveAlert,
   pods: readonly Pod[] | undefined,
-  { state: { workload: { kind } }, view }: Context,
+  { state: { workload }, delivery: { bake }, view }: Context,
 ): boolean {
   const pod = pods?.find(({ name }) => name === labels.pod);
-  if (!pod || (kind.name !== "StatefulSet" && !ownsBarePods(kind))) return false;
+  if (!pod || (workload.kind.name !== "StatefulSet" && !ownsBarePods(workload.kind))) return false;
+  if (bake) {
+    // No old pod was left when the bake began, so a later alert began with a pod that had the change.
+    if (activeAt > bake.at + CLOCK_ERROR_SECONDS * 1000) return false;
+    if (view.now() >= bake.at + view.policyOf(workload).bakeMs + view.settings.rolloutTimeoutMs) return false;
+  }
   return view.serverSecond() - (view.now() - activeAt) / 1000 <= pod.createdAt + CLOCK_ERROR_SECONDS;
 }
 

@@ -60,21 +60,40 @@ Deno.test("an alert from before the roll, or about another workload or an old po
   assert.equal(summaryWith(() => ({ labels: { deployment: "app", pod: "kube-state-metrics-0" } })), "failed");
 });
 
-Deno.test("an alert that began with a StatefulSet's old pod delays the bake of the new pod, and fails nothing", () => {
-  const outcome = (kind, secondsAfterNewPod: number) => {
-    const { app, model, alert } = watched();
-    model.pass(20);
-    const pod = app.pod({ name: "app-0" });
-    const active = [alert({ labels: { pod: pod.name }, activeAt: model.now() + secondsAfterNewPod * 1000 })];
-    model.pass(20);
-    model.alertsOf = () => ({ active });
-    const state = { ...app.state, workload: { ...app.state.workload, kind } };
-    const { failure, alerts } = withAlerts([pod], { state, delivery: state.delivery, view: model });
-    return failure?.kind ?? alerts?.delay;
-  };
-  for (const seconds of [-10, 0]) assert.equal(outcome(KINDS.StatefulSet, seconds), "the alert Errors still fires");
-  assert.equal(outcome(KINDS.StatefulSet, 5), "alert");
-  assert.equal(outcome(KINDS.Deployment, 0), "alert");
+/** What an alert for a pod does to the delivery. The times count from the pod's creation, which began the bake. */
+function outcomeOfAlert(kind, { activeAt, readAt, recreatedAt = 0 }) {
+  const { app, model, alert } = watched();
+  const { delivery } = app.state;
+  const beganAt = model.now() + 20_000;
+  model.pass(20 + recreatedAt);
+  const pod = app.pod({ name: "app-0" });
+  const active = [alert({ labels: { pod: pod.name }, activeAt: beganAt + activeAt * 1000 })];
+  model.pass(readAt - recreatedAt);
+  model.alertsOf = () => ({ active });
+  const { failure, alerts } = withAlerts([pod], {
+    state: { ...app.state, workload: { ...app.state.workload, kind } },
+    delivery: { ...delivery, bake: { ...delivery.bake, at: beganAt } },
+    view: model,
+  });
+  return failure?.kind ?? alerts?.delay;
+}
+
+Deno.test("an alert that began with a StatefulSet's old pod delays the bake of the new pod", () => {
+  for (const activeAt of [-10, 0]) {
+    assert.equal(outcomeOfAlert(KINDS.StatefulSet, { activeAt, readAt: 20 }), "the alert Errors still fires");
+  }
+  assert.equal(outcomeOfAlert(KINDS.StatefulSet, { activeAt: 5, readAt: 20 }), "alert");
+  assert.equal(outcomeOfAlert(KINDS.Deployment, { activeAt: 0, readAt: 20 }), "alert");
+});
+
+Deno.test("such an alert fails the delivery once it has outlasted the bake by --rollout-timeout", () => {
+  const limit = 180 + watched().model.settings.rolloutTimeoutMs / 1000;
+  assert.equal(outcomeOfAlert(KINDS.StatefulSet, { activeAt: -10, readAt: limit - 1 }), "the alert Errors still fires");
+  assert.equal(outcomeOfAlert(KINDS.StatefulSet, { activeAt: -10, readAt: limit }), "alert");
+});
+
+Deno.test("an alert that began during the bake fails the delivery, although its pod has been replaced since", () => {
+  assert.equal(outcomeOfAlert(KINDS.StatefulSet, { activeAt: 30, recreatedAt: 45, readAt: 90 }), "alert");
 });
 
 Deno.test("a fix is delivered while the alert fires, but is not good until the alert has ended", () => {
