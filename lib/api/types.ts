@@ -70,8 +70,9 @@ export interface Api {
 /** A client that can also stream a reply, as lists and watches need. */
 export interface StreamingApi extends Api {
   /**
-   * Yields the reply in chunks, and that of a watch without delay. The buffer is reused, so a chunk is valid only until
-   * the next one is requested. Ending the iteration closes the request. Throws only `ApiError`.
+   * Yields a watch's bytes as they arrive, and any other reply in chunks of up to 64 KiB. The buffer is reused, so a
+   * chunk is valid only until the next one is requested. Ending the iteration closes the request. Throws only
+   * `ApiError`.
    */
   stream(request: ApiRequest): AsyncIterable<Uint8Array>;
 }

@@ -30,7 +30,7 @@ export interface WatcherOptions {
   readonly watchSeconds: number;
   /** How long past its timeout a watch may stay silent before its connection counts as dead. */
   readonly stallGraceMs: number;
-  /** A list fails if the server sends nothing for this long. */
+  /** A list fails if the server takes this long to send the next chunk, which is at most 64 KiB. */
   readonly listStallMs: number;
   /** After parsing for this long in real time, a list or a watch lets other work run. */
   readonly timeSliceMs: number;

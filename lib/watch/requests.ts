@@ -24,7 +24,7 @@ export interface ListRequest {
   readonly api: StreamingApi;
   readonly target: Target;
   readonly signal: AbortSignal | undefined;
-  /** A list fails if the server sends nothing for this long. */
+  /** A list fails if the server takes this long to send the next chunk, which is at most 64 KiB. */
   readonly listStallMs: number;
   /** After reroll has parsed a reply for this long, it pauses, so that it can answer health probes and send writes. */
   readonly timeSliceMs: number;

@@ -171,7 +171,7 @@ test("a request ends at its deadline, on its signal or on close, and a stall dro
   release();
 });
 
-test("a stream's deadline is for silence, and leaving a stream closes it", async () => {
+test("a watch's deadline is for silence, and leaving a stream closes it", async () => {
   const bodies: ReadableStreamDefaultController[] = [];
   let cancelled = 0;
   await using s = await setUp(() =>
@@ -189,6 +189,20 @@ test("a stream's deadline is for silence, and leaving a stream closes it", async
   for await (const _ of s.api.stream(GET)) break;
   await eventually(() => cancelled === 2);
   assert.equal(s.clock.pending, 0);
+});
+
+test("a list's deadline is for each chunk, and not for the whole reply", async () => {
+  let body;
+  await using s = await setUp(() => new Response(new ReadableStream({ start: (opened) => void (body = opened) })));
+  const stream = s.api.stream({ ...GET, timeoutMs: 1000 });
+  await stream.next();
+  for (const length of [1024, 8192, 65_536]) {
+    const next = stream.next();
+    await s.clock.advance(900);
+    body.enqueue(new Uint8Array(length));
+    assert.equal((await next).value.length, length);
+  }
+  await Promise.all([assert.rejects(stream.next(), { failure: "network" }), s.clock.advance(1000)]);
 });
 
 test("a list arrives whole, wherever it ends within a chunk", async () => {
