@@ -33,7 +33,10 @@ export function isAvailable(state: WorkloadState): boolean {
 }
 
 const PROVED: Proof = { type: "proved" };
-/** One text serves from before the roll to the end of the bake. The workload's own status says how far it is. */
+/**
+ * The text stays the same from before the roll to the end of the bake, because each new text costs a save and an Event
+ * on every workload that waits.
+ */
 export const UNDER_WAY = { type: "pending", why: "has yet to prove this change" } as const satisfies Proof;
 const stuck = (why: string): Proof => ({ type: "stuck", why, mayBeTheChange: true });
 

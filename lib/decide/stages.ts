@@ -137,8 +137,8 @@ export class Stages {
   /** Every workload of the stage that can prove the change must do so, and at least one must be able to. */
   #verdictOfStage(stage: readonly WorkloadState[], change: Change, state: WorkloadState): StageVerdict {
     const proofs: (Proof & { readonly other: WorkloadState })[] = [];
-    // The workloads of a stage roll in about this order. Waiting for the last one rarely changes the wait's detail, and
-    // each new detail costs a save and an Event on every workload that waits.
+    // The workloads of a stage roll roughly from first to last, so a wait that names the last one rarely changes its
+    // detail. Each new detail costs a save and an Event on every workload that waits.
     for (const other of stage.toReversed()) {
       const proof = this.#proofOf(other, change, state);
       if (proof?.type === "pending") {

@@ -307,7 +307,7 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   const unchanged = entry.digest === current.digest && !entry.absent === !current.absent;
   const version = unchanged ? entry.version : newest(entry.version, current.version);
   const fresh = settled(current, version, from, provisional);
-  // Other workloads may share the old object, while `internEntry` remembers only the entries of recent workloads.
+  // An unchanged entry stays the same object. Other workloads may share it, and `internEntry` may have forgotten it.
   return JSON.stringify(fresh) === JSON.stringify(entry) ? entry : internEntry(fresh);
 }
 

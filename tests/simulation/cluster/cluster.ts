@@ -19,8 +19,8 @@ const CONTROLLERS: Record<string, new (ref: Ref, kubelet: Kubelet) => WorkloadCo
 };
 
 /**
- * Nothing here does I/O, so a turn of the event loop would only cost time. A history runs in microtasks, and a tick that
- * a microtask asks for comes after all of them.
+ * Nothing here does I/O, so a turn of the event loop would only cost time. A history runs in microtasks, and a
+ * callback that a microtask gives to `nextTick` runs after all of them.
  */
 const afterMicrotasks = () => new Promise<void>((resolve) => nextTick(resolve));
 
