@@ -8,7 +8,7 @@ export const COMMANDS = {
   explain: "Say why a workload did or did not roll, or who follows a ConfigMap or Secret.",
   status: "List the workloads that follow a source, and whether each is current.",
   wait: "Wait until a change is delivered and has baked.",
-  approve: "Let the change that is pending now past a hold, window, stage, halt, rollback or alert.",
+  approve: "Let the present change past a hold, window, stage, halt, rollback or alert.",
   hold: "Keep the rolls of a workload, a namespace or the whole controller waiting.",
   unhold: "Lift such a hold, and say what still holds the workloads.",
   diff: "Compare a pinned workload's copies with the live ConfigMaps.",
