@@ -1,5 +1,6 @@
 /**
- * `deno task simulate [HISTORIES [FIRST_SEED]]` shares the seeds among one worker for each core.
+ * `deno task simulate [HISTORIES [FIRST_SEED]]` shares the seeds among one worker for each core. The task's V8 flags
+ * make V8 collect garbage less often, and on the worker's own thread, as no core is free.
  *
  * The real controller runs against a model of the API server, the workload controllers and the kubelet, on a virtual
  * clock. `history.ts` draws each history from its seed: the settings, the rights, each workload's strategy and policies,
