@@ -22,7 +22,7 @@ import { resourceName } from "../api/resources.ts";
 import { Limiter } from "../base/limiter.ts";
 import { EarlyWatch } from "./early_watch.ts";
 
-export interface WatcherOptions {
+export interface WatcherOptions extends Pick<ListRequest, "listStallMs" | "timeSliceMs"> {
   /**
    * The upper limit for a watch's `timeoutSeconds`, unless there are very many watches. The server ends the watch then,
    * so a longer silence is a fault.
@@ -30,10 +30,6 @@ export interface WatcherOptions {
   readonly watchSeconds: number;
   /** How long past its timeout a watch may stay silent before its connection counts as dead. */
   readonly stallGraceMs: number;
-  /** A list fails if the server takes this long to send the next chunk, which is at most 64 KiB. */
-  readonly listStallMs: number;
-  /** After parsing for this long in real time, a list or a watch lets other work run. */
-  readonly timeSliceMs: number;
   readonly firstBackoffMs: number;
   readonly longestBackoffMs: number;
   /** How often to list a collection when listing is allowed but watching is forbidden. */

@@ -24,9 +24,12 @@ export interface ListRequest {
   readonly api: StreamingApi;
   readonly target: Target;
   readonly signal: AbortSignal | undefined;
-  /** A list fails if the server takes this long to send the next chunk, which is at most 64 KiB. */
+  /** reroll aborts a list request if the API server takes this long to send the next 64 KiB, or less, of the reply. */
   readonly listStallMs: number;
-  /** After reroll has parsed a reply for this long, it pauses, so that it can answer health probes and send writes. */
+  /**
+   * After reroll has parsed a list or a watch for this long in real time, it pauses, so that it can answer health
+   * probes and send writes.
+   */
   readonly timeSliceMs: number;
 }
 
