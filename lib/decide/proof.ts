@@ -34,8 +34,8 @@ export function isAvailable(state: WorkloadState): boolean {
 
 const PROVED: Proof = { type: "proved" };
 /**
- * The text stays the same from before the roll to the end of the bake, because each new text costs a save and an Event
- * on every workload that waits.
+ * Workloads of later stages show `why` as their reason to wait. It stays the same until the bake ends, because reroll
+ * saves the record of each waiting workload and sends an Event whenever that reason changes.
  */
 export const UNDER_WAY = { type: "pending", why: "has yet to prove this change" } as const satisfies Proof;
 const stuck = (why: string): Proof => ({ type: "stuck", why, mayBeTheChange: true });

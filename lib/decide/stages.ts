@@ -137,8 +137,8 @@ export class Stages {
   /** Every workload of the stage that can prove the change must do so, and at least one must be able to. */
   #verdictOfStage(stage: readonly WorkloadState[], change: Change, state: WorkloadState): StageVerdict {
     const proofs: (Proof & { readonly other: WorkloadState })[] = [];
-    // The workloads of a stage roll roughly from first to last, so a wait that names the last one rarely changes its
-    // detail. Each new detail costs a save and an Event on every workload that waits.
+    // A waiting workload's message names one workload of the earlier stage. Whenever that message changes, reroll saves
+    // the waiting workload's record and sends an Event. So name the last one in the list, which usually finishes last.
     for (const other of stage.toReversed()) {
       const proof = this.#proofOf(other, change, state);
       if (proof?.type === "pending") {

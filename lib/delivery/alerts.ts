@@ -61,9 +61,9 @@ const counts = (alert: ActiveAlert, delivery: Delivery): boolean =>
   isNew(alert, delivery) || alert.activeAt > (delivery.alerts?.since ?? Infinity);
 
 /**
- * A StatefulSet or an operator gives a new pod the name of the old one. An alert for that name which is older than the
- * new pod began with the old one. It keeps the bake from ending, and fails the delivery only if it outlasts the bake by
- * `--rollout-timeout`, because the new pod must then be what keeps it firing.
+ * A StatefulSet or an operator gives a new pod the name of the old one. If an alert for that name is older than the new
+ * pod, reroll blames the old pod, and only delays the end of the bake. If the alert outlasts the bake by
+ * `--rollout-timeout`, reroll blames the new pod and fails the delivery.
  */
 function beganWithEarlierPod(
   { labels, activeAt }: ActiveAlert,
@@ -73,7 +73,8 @@ function beganWithEarlierPod(
   const pod = pods?.find(({ name }) => name === labels.pod);
   if (!pod || (workload.kind.name !== "StatefulSet" && !ownsBarePods(workload.kind))) return false;
   if (bake) {
-    // No old pod was left when the bake began, so a later alert began with a pod that had the change.
+    // The bake starts only after the rollout has replaced every old pod. An alert that became active after that start
+    // cannot come from an old pod.
     if (activeAt > bake.at + CLOCK_ERROR_SECONDS * 1000) return false;
     if (view.now() >= bake.at + view.policyOf(workload).bakeMs + view.settings.rolloutTimeoutMs) return false;
   }

@@ -307,7 +307,8 @@ export function assess(entry: SourceEntry, context: EntryContext): SourceEntry {
   const unchanged = entry.digest === current.digest && !entry.absent === !current.absent;
   const version = unchanged ? entry.version : newest(entry.version, current.version);
   const fresh = settled(current, version, from, provisional);
-  // An unchanged entry stays the same object. Other workloads may share it, and `internEntry` may have forgotten it.
+  // Workloads share equal entries to save memory. `internEntry` remembers only recent entries and could give this
+  // workload a copy of its own, so return the existing object if nothing has changed.
   return JSON.stringify(fresh) === JSON.stringify(entry) ? entry : internEntry(fresh);
 }
 

@@ -60,7 +60,7 @@ Deno.test("an alert from before the roll, or about another workload or an old po
   assert.equal(summaryWith(() => ({ labels: { deployment: "app", pod: "kube-state-metrics-0" } })), "failed");
 });
 
-/** What an alert for a pod does to the delivery. The times count from the pod's creation, which began the bake. */
+/** What an alert for a pod does to the delivery. The times are seconds from the start of the bake. */
 function outcomeOfAlert(kind, { activeAt, readAt, recreatedAt = 0 }) {
   const { app, model, alert } = watched();
   const { delivery } = app.state;
