@@ -65,6 +65,19 @@ export function noteArrival(state: WorkloadState, { sources, failure }: Delivery
   noteDelivered(state, sources);
 }
 
+/**
+ * A roll can come after the last pod has got the previous changes, and before reroll has checked the pods. The history
+ * must not call that delivery superseded. `pods` is undefined for a roll that lists none, which goes by the status.
+ */
+export function noteArrivalBeforeRoll(state: WorkloadState, pods: readonly Pod[] | undefined, view: ClusterView): void {
+  const delivery = activeDelivery(state);
+  if (!delivery || delivery.bake || delivery.failure) return;
+  const context = { state, delivery, view };
+  const mayHaveOldPod = pods?.some((pod) => readsOtherCopies(pod, context)) ?? !delivery.replaced;
+  if (mayHaveOldPod || rulesOf(delivery).next(pods, context).type !== "done") return;
+  state.history = withEnd(state.history, "delivered");
+}
+
 /** Whether reroll began the delivery, and not another writer. */
 export function isOwn(state: WorkloadState, delivery: Delivery): boolean {
   return rulesOf(delivery).byStatus?.isOwn(state, delivery) ?? true;

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { ApiError } from "../../lib/api/errors.ts";
 import { planEviction } from "../../lib/delivery/by_eviction.ts";
+import { noteArrivalBeforeRoll } from "../../lib/delivery/delivery.ts";
 import { statusOf } from "../../lib/delivery/status.ts";
 import { approvalFor } from "../../lib/observe/approval.ts";
 import { App, FINISHED, stocked } from "../record/app.ts";
@@ -61,6 +62,17 @@ for (const way of POD_BY_POD) {
     assert.equal(app.phase, "spreading");
   });
 }
+
+Deno.test("a roll that finds every pod reloaded does not supersede that reload", () => {
+  for (const [refreshed, end] of [["token 0 1", "delivered"], ["earlier 0 1", "superseded"]]) {
+    const { app, old, begin } = changed({ [STRATEGY]: "in-place" });
+    begin("in-place");
+    app.model.write("ConfigMap", "settings", { key: "C" });
+    noteArrivalBeforeRoll(app.state, [{ ...old, refreshed }], app.model);
+    begin("in-place");
+    assert.deepEqual(app.state.history.map(({ end }) => end), [end, undefined]);
+  }
+});
 
 Deno.test("a new pod that crashes fails an eviction as it does a rollout, and the record keeps the cause", () => {
   for (const way of ["evict", "rollout"] as const) {

@@ -81,7 +81,31 @@ Deno.test("the status of a delivery", async (t) => {
     assert.deepEqual([await endsIn(ns), await pods.evicted(), await app.rolls()], [["delivered"], 1, 0]);
   };
 
+  /** The next roll is due as soon as reroll starts, so reroll has not checked the pods before it. */
+  const endOfUnseenDelivery = (annotations: Record<string, string>, pods: number, end: string) => async () => {
+    await using ns = await scenario(cluster);
+    const { pods: kubelet, settings, app } = await runningApp(ns, 1, auto(annotations));
+    const reroll = await start(ns);
+    await app.adopted();
+    await settings.change();
+    await kubelet.pending(pods, 1);
+    await reroll.stop();
+    if (end === "delivered") {
+      await kubelet.start(pods, 1);
+      await cluster.kubectl("rollout", "status", `--namespace=${ns.name}`, "deployment/app");
+    }
+    await settings.change();
+    await start(ns);
+    await eventually(async () => (await app.record()).history.length === 2);
+    assert.equal((await endsIn(ns))[0], end);
+  };
+
   await concurrently(t, {
+    "a rollout that ended just before the next roll was delivered": endOfUnseenDelivery({}, 2, "delivered"),
+    "so was such an eviction": endOfUnseenDelivery(EVICT, 1, "delivered"),
+    "a rollout that had not ended is superseded": endOfUnseenDelivery({}, 2, "superseded"),
+    "so is such an eviction": endOfUnseenDelivery(EVICT, 1, "superseded"),
+
     "an eviction that the server refuses fails after 30 seconds, with its reason, and halts nothing": failsOnRefusal(
       30_000,
     ),

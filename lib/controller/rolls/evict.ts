@@ -4,6 +4,7 @@ import { failedWith } from "../../api/errors.ts";
 import { bakesOnNextPods } from "../../delivery/bake.ts";
 import { planBareEviction } from "../../delivery/bare_pods.ts";
 import { NOTHING_TO_EVICT, planEviction } from "../../delivery/by_eviction.ts";
+import { noteArrivalBeforeRoll } from "../../delivery/delivery.ts";
 import { readsOtherCopies } from "../../delivery/ways.ts";
 import { notePodsBeforeRoll } from "../../observe/from_pods.ts";
 import { commitRoll } from "../../observe/roll.ts";
@@ -30,6 +31,7 @@ export const byEviction: Roller = async (input) => {
   });
   if (!isSameForRoll(workload, state.workload)) return DONE;
   notePodsBeforeRoll(state, pods);
+  noteArrivalBeforeRoll(state, pods, tracker);
   const { immutable, changes } = planRoll();
   const shouldHavePods = workload.kind.name === "custom" && !ownsBarePods(workload.kind) &&
     workload.progress.replicas !== 0;

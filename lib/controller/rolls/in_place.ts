@@ -4,6 +4,7 @@ import { failedWith } from "../../api/errors.ts";
 import type { KubeObject } from "../../api/types.ts";
 import { someOf } from "../../base/text.ts";
 import { rolloutMethodOf } from "../../decide/roll_method.ts";
+import { noteArrivalBeforeRoll } from "../../delivery/delivery.ts";
 import { LACKS_RIGHTS, planReload } from "../../delivery/in_place.ts";
 import { whyRestartIsNeeded } from "../../delivery/needs_restart.ts";
 import { notePodsBeforeRoll } from "../../observe/from_pods.ts";
@@ -48,7 +49,9 @@ export const byReload: Roller = async (input) => {
 async function whyNotInPlace({ step, workload, due }: RollInput) {
   const { api, tracker, state } = step;
   const { live, owned, others } = await findPods(api, workload, trimmed);
-  if (ownsBarePods(workload.kind)) notePodsBeforeRoll(state, owned.map((pod) => readPod(pod)));
+  const pods = owned.map((pod) => readPod(pod));
+  if (ownsBarePods(workload.kind)) notePodsBeforeRoll(state, pods);
+  noteArrivalBeforeRoll(state, pods, tracker);
   if (others.length > 0) {
     warn(
       step,

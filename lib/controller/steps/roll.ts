@@ -2,6 +2,7 @@
 
 import { messageOf } from "../../base/text.ts";
 import { type RollMethod, rollMethodOf } from "../../decide/roll_method.ts";
+import { noteArrivalBeforeRoll } from "../../delivery/delivery.ts";
 import { changesToRoll } from "../../observe/approval.ts";
 import { commitRoll, planRoll } from "../../observe/roll.ts";
 import { changesOf } from "../../observe/sources.ts";
@@ -44,6 +45,7 @@ export async function roll(step: Step): Promise<StepResult> {
     tracker.resync(state);
     return AGAIN_SOON;
   }
+  noteArrivalBeforeRoll(state, undefined, tracker);
   const now = clock.now();
   const startedAt = clock.monotonic();
   const staleSince = due.reduce((at, { pending }) => Math.min(at, pending.since), now);
