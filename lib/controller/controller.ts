@@ -306,9 +306,8 @@ export class Controller implements Role {
     if (this.#slots.update(state, phase)) {
       this.#reevaluate(this.#blocked);
       // A delivery that has failed or stopped can halt or block a workload that waits for another one.
-      if (phase.name !== "baking" && (phase.name !== "done" || rolledBackChanges(state).size > 0)) {
-        this.#reevaluate(this.#behindStage);
-      }
+      const goesWell = ["spreading", "baking", "done"].includes(phase.name) && !isOverdue(phase);
+      if (!goesWell || rolledBackChanges(state).size > 0) this.#reevaluate(this.#behindStage);
     }
     return phase;
   }
