@@ -13,6 +13,7 @@ import {
   type SourceRef,
 } from "../source/source.ts";
 import type { Target, WatchEvent } from "../watch/events.ts";
+import { stemOfCopy } from "../workload/pins.ts";
 import { type CacheContext, Feed } from "./feed.ts";
 import { Namespaced } from "./namespaced.ts";
 import { Tombstones } from "./tombstones.ts";
@@ -53,9 +54,9 @@ export class DataSourceCache implements SourceCache {
   readonly feeds: readonly [Feed];
   readonly #context: CacheContext;
   readonly #updated: (update: SourceUpdate) => void;
-  readonly #sources = new Namespaced<Source>();
+  #sources = new Namespaced<Source>();
   /** The list in progress. It is applied only when complete, so that sources that changed together cause one roll. */
-  #listed: Source[] = [];
+  #listed = new Namespaced<Source>();
   #hasListed = false;
   /** For each tombstone, cancels the timer that will drop it. */
   readonly #expiries = new Map<Source, Cancel>();
@@ -96,10 +97,12 @@ export class DataSourceCache implements SourceCache {
   #handle(event: WatchEvent, before: Version): void {
     switch (event.type) {
       case "listStarted":
-        this.#listed = [];
+        this.#listed = new Namespaced();
         return;
-      case "listed":
-        return void this.#listed.push(this.#read(event.object));
+      case "listed": {
+        const source = this.#read(event.object);
+        return this.#listed.set(source.namespace, source.name, source);
+      }
       case "listEnded":
         return this.#applyList(event.version, before);
       case "applied":
@@ -117,21 +120,25 @@ export class DataSourceCache implements SourceCache {
     const { namespace = "", name, resourceVersion, uid } = object.metadata;
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
+    // A new copy has the data of its ConfigMap, which comes earlier in a list.
+    const stem = stemOfCopy(name);
+    const similar = cached ??
+      (stem ? this.#listed.get(namespace, stem) ?? this.#sources.get(namespace, stem) : undefined);
+    const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence(), similar);
     // A restored etcd issues resourceVersions again, so an equal version is not enough: the digest must match too.
-    const fresh = readSource(this.kind, object, this.#context.settings, this.#context.sequence(), cached);
     return isSame && cached.digest === fresh.digest ? cached : fresh;
   }
 
   #applyList(version: Version, before: Version): void {
     const listed = this.#listed;
-    this.#listed = [];
+    this.#listed = new Namespaced();
     const isFirst = !this.#hasListed;
     this.#hasListed = true;
-    if (isFirst) return listed.forEach((source) => this.#sources.set(source.namespace, source.name, source));
+    if (isFirst) return void (this.#sources = listed);
 
     const gone = new Set(this.#sources.values().filter((source) => !source.deleted));
     const updates: SourceUpdate[] = [];
-    for (const source of listed) {
+    for (const source of listed.values()) {
       const previous = this.#sources.get(source.namespace, source.name);
       if (previous) gone.delete(previous);
       if (previous !== source) {

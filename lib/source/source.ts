@@ -155,15 +155,15 @@ function entriesOf(data: unknown): [key: string, value: string][] {
 }
 
 /**
- * Reduces a ConfigMap or Secret to digests. If `cached`, the cache's earlier version of it, has the same data, this
- * function reuses the compressed keys of `cached`.
+ * Reduces a ConfigMap or Secret to digests. If `similar`, such as the cache's earlier version of it, has the same data,
+ * the result shares its digests.
  */
 export function readSource(
   kind: "ConfigMap" | "Secret",
   object: KubeObject,
   names: AnnotationNames,
   sequence: number,
-  cached?: Source,
+  similar?: Source,
 ): Source {
   const { namespace = "", name, uid, resourceVersion: version } = object.metadata;
   // Base64 values need no decoding: the API server always encodes the same bytes in the same way.
@@ -172,6 +172,7 @@ export function readSource(
     ...entriesOf(object.binaryData).map(([key, value]) => [key, "binary", value] as const),
   ]);
   const digest = digestOf(keys);
+  const same = similar?.digest === digest ? similar : undefined;
   return {
     kind,
     namespace,
@@ -180,8 +181,8 @@ export function readSource(
     version,
     createdAt: Date.parse(object.metadata.creationTimestamp ?? "") / 1000 | 0,
     sourceAnnotations: readSourceAnnotations(object, names),
-    digest,
-    keys: cached?.digest === digest ? cached.keys : compressKeys(keys),
+    digest: same?.digest ?? digest,
+    keys: same?.keys ?? compressKeys(keys),
     dataVersion: version,
     dataSequence: sequence,
     deleted: false,

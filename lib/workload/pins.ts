@@ -19,6 +19,10 @@ const NO_PINS: Pins = new Map();
 
 export const isCopyName = (name: string): boolean => COPY_SUFFIX.test(name);
 
+/** The name of the ConfigMap that this is a copy of, which may be cut short. Undefined if it is not the name of a copy. */
+export const stemOfCopy = (name: string): string | undefined =>
+  isCopyName(name) ? name.replace(COPY_SUFFIX, "") : undefined;
+
 export function pinsIn(templateOrPod: unknown): string | undefined {
   return textAt(templateOrPod, "metadata", "annotations", PINS_ANNOTATION);
 }
