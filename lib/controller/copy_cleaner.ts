@@ -3,6 +3,7 @@
 import { failedWith } from "../api/errors.ts";
 import type { Api, ObjectMeta } from "../api/types.ts";
 import type { Cancel, Clock } from "../base/clock.ts";
+import { Limiter } from "../base/limiter.ts";
 import { messageOf } from "../base/text.ts";
 import type { Report } from "../occurrence.ts";
 import { addOwners, deleteCopy, isOwnedBy, listCopies, unnamedCopies } from "../patch/copies.ts";
@@ -17,6 +18,10 @@ import { CANNOT_ADD_OWNERS } from "./copy_maker.ts";
 /** Revisions are pruned and old pods end soon after a roll. So the passes are frequent at first, and then rare. */
 const SHORTEST_GAP_MS = 2000;
 const LONGEST_GAP_MS = 10 * 60_000;
+/** The gap before a pass is this many times the time since the last change. */
+const GAP_FACTOR = 3;
+/** After a start, every namespace with pins is due at once. Each pass in flight takes a connection and its buffers. */
+const PASSES_AT_A_TIME = 4;
 /** A roll whose reply was lost can still land for this long. */
 const UNCONFIRMED_MS = 60_000;
 
@@ -24,6 +29,7 @@ interface Namespace {
   /** When a pod template with pins last changed. */
   changedAt: number;
   cancelTimer?: Cancel | undefined;
+  /** A pass is running, or waits for its turn. */
   isInPass?: boolean;
   /** How many rolls are in flight, and how many have ever begun. */
   rolling: number;
@@ -43,6 +49,7 @@ interface CleanerParts {
 export class CopyCleaner {
   readonly #parts: CleanerParts;
   readonly #namespaces = new Map<string, Namespace>();
+  readonly #passes = new Limiter(PASSES_AT_A_TIME);
   #seen = new WeakSet<Template>();
 
   constructor(parts: CleanerParts) {
@@ -90,15 +97,17 @@ export class CopyCleaner {
     const namespace = this.#namespace(name);
     namespace.cancelTimer?.();
     if (namespace.isInPass || !this.#parts.api()) return;
-    const gapMs = Math.min(Math.max(clock.now() - namespace.changedAt, SHORTEST_GAP_MS), LONGEST_GAP_MS);
-    namespace.cancelTimer = clock.after(gapMs, () => void this.#run(name, namespace));
+    const gapMs = Math.min(Math.max(GAP_FACTOR * (clock.now() - namespace.changedAt), SHORTEST_GAP_MS), LONGEST_GAP_MS);
+    namespace.cancelTimer = clock.after(gapMs, () => {
+      namespace.isInPass = true;
+      void this.#passes.run(() => this.#run(name, namespace));
+    });
   }
 
   async #run(name: string, namespace: Namespace): Promise<void> {
     const { tracker, report } = this.#parts;
     const api = this.#parts.api();
-    if (!api) return;
-    namespace.isInPass = true;
+    if (!api) return void (namespace.isInPass = false);
     const { rolls } = namespace;
     let hasCopies = tracker.cluster.namespaces.includes(name);
     try {
