@@ -12,7 +12,7 @@ interface Page {
 /** Lists the collection page by page. */
 export async function* listPages(
   api: Api,
-  collection: Address & Pick<ApiRequest, "metadataOnly">,
+  collection: Address & Pick<ApiRequest, "metadataOnly" | "skipsManagedFields">,
   labelSelector?: string,
   fieldSelector?: string,
 ): AsyncGenerator<KubeObject> {

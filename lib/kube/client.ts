@@ -43,6 +43,9 @@ const MISMATCHES: readonly (readonly [Mismatch, RegExp])[] = [
   ["refuses-handshake", /remote error: tls/],
 ];
 
+/** That list holds no other list, so the first `]` outside a string ends it. The API server puts no spaces into its JSON. */
+const MANAGED_FIELDS = /([{,]"managedFields":\[)[^"\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"\]]*)*\]/g;
+
 const encoder = new TextEncoder();
 
 export interface KubeClientOptions {
@@ -90,7 +93,8 @@ export class KubeClient implements StreamingApi {
       if (request.exec) return await this.#exec(call) as Reply;
       if (call.isToPod) return await this.#sendToPod(call) as Reply;
       const response = await this.#send(call);
-      return parseReply(await call.deadline.race(response.text()), call.action) as Reply;
+      const text = await call.deadline.race(response.text());
+      return parseReply(request.skipsManagedFields ? text.replace(MANAGED_FIELDS, "$1]") : text, call.action) as Reply;
     } catch (error) {
       throw this.#toApiError(call, error);
     } finally {

@@ -27,5 +27,6 @@ export function conditionsRequest(
   const removed = written.map((reason) => CONDITION_TYPES[reason]).filter((type) => type !== set?.type);
   const conditions = [...removed.map((type) => ({ type, $patch: "delete" })), ...set ? [set] : []];
   const body = { metadata: { uid: workload.uid }, status: { conditions } };
-  return { ...addressOf(workload), subresource: "status", method: "PATCH", isStrategicMerge: true, body };
+  const status = { ...addressOf(workload), subresource: "status" };
+  return { ...status, method: "PATCH", isStrategicMerge: true, skipsManagedFields: true, body };
 }

@@ -4,7 +4,7 @@ import type { V1DeleteOptions } from "@kubernetes/client-node";
 import { ignoringFailures } from "../api/errors.ts";
 import { listPages } from "../api/list.ts";
 import { CONFIG_MAPS, CONTROLLER_REVISIONS, PODS, REPLICA_SETS } from "../api/resources.ts";
-import type { Address, Api, KubeObject, ObjectMeta } from "../api/types.ts";
+import type { Api, KubeObject, ObjectMeta } from "../api/types.ts";
 import { dig } from "../base/json.ts";
 import { COPY_LABEL, copyLabelOf, hashIn } from "../pins/names.ts";
 import { KINDS } from "../workload/kinds.ts";
@@ -14,7 +14,9 @@ import { referenceOf, type Workload } from "../workload/workload.ts";
 /** A ConfigMap of 1 MiB with more owners would not fit into etcd. */
 const MAX_OWNERS = 1500;
 
-const configMap = (namespace: string, name?: string): Address => ({ resource: CONFIG_MAPS, namespace, name });
+function configMap(namespace: string, name?: string) {
+  return { resource: CONFIG_MAPS, namespace, name, skipsManagedFields: true };
+}
 
 export function getConfigMap(api: Api, namespace: string, name: string, metadataOnly = false) {
   return ignoringFailures(api.request({ ...configMap(namespace, name), method: "GET", metadataOnly }), "not-found");
@@ -81,7 +83,7 @@ export async function unnamedCopies(api: Api, namespace: string, copies: readonl
   const unnamed = new Map(copies.map((copy) => [hashIn(copy.name), copy]));
   for (const resource of MAY_NAME_COPIES) {
     if (unnamed.size === 0) break;
-    for await (const item of listPages(api, { resource, namespace })) {
+    for await (const item of listPages(api, { resource, namespace, skipsManagedFields: true })) {
       const template = resource === PODS ? item : dig(item.data ?? item, "spec", "template");
       // `kubectl debug --copy-to` keeps a pod's spec and drops its annotations.
       const text = JSON.stringify([pinsIn(template), dig(template, "spec")]);

@@ -25,6 +25,8 @@ const INTERMEDIATE_OWNERS = new Map<string, Resource>([
   ["ReplicationController", REPLICATION_CONTROLLERS],
 ]);
 
+const podsIn = (namespace: string) => ({ resource: PODS, namespace, skipsManagedFields: true });
+
 /**
  * The workload's `matchLabels` as a label selector. A custom resource may have none, or invalid ones. The result is
  * then undefined, and every pod of the namespace is listed.
@@ -59,7 +61,7 @@ export async function ownedPods(api: Api, workload: Workload, withReferences = f
 /** The same, each pod as `read` gives it. `others` names the pods that only have the workload's labels. */
 export async function findPods<T>(api: Api, workload: Workload, read: (pod: KubeObject) => T) {
   const { namespace, uid } = workload;
-  const live = await api.request({ ...addressOf(workload), method: "GET" });
+  const live = await api.request({ ...addressOf(workload), method: "GET", skipsManagedFields: true });
   // In a resource without a pod template, a selector may be for anything. So the list has every pod of the namespace,
   // and reading their ReplicaSets would cost one request for each Deployment there.
   const isBare = ownsBarePods(workload.kind);
@@ -68,13 +70,20 @@ export async function findPods<T>(api: Api, workload: Workload, read: (pod: Kube
   const belongsToWorkload = new Map([[uid, true]]);
   const owned: T[] = [];
   const others: string[] = [];
-  for await (const pod of listPages(api, { resource: PODS, namespace }, selector)) {
+  for await (const pod of listPages(api, podsIn(namespace), selector)) {
     if (hasEnded(pod)) continue;
     const owner = controllerOf(pod);
     const resource = !isBare && INTERMEDIATE_OWNERS.get(owner?.kind ?? "");
     if (owner && resource && !belongsToWorkload.has(owner.uid)) {
       const intermediate = await ignoringFailures(
-        api.request({ method: "GET", resource, namespace, name: owner.name, metadataOnly: true }),
+        api.request({
+          method: "GET",
+          resource,
+          namespace,
+          name: owner.name,
+          metadataOnly: true,
+          skipsManagedFields: true,
+        }),
         "not-found",
       );
       belongsToWorkload.set(owner.uid, intermediate?.metadata.uid === owner.uid && isControlledBy(intermediate, uid));
@@ -88,7 +97,7 @@ export async function findPods<T>(api: Api, workload: Workload, read: (pod: Kube
 /** Every pod of the workload's namespace that refers to one of these sources, whoever owns it. */
 async function podsUsing(api: Api, { namespace }: Workload, ids: readonly SourceId[]): Promise<Pod[]> {
   const pods: Pod[] = [];
-  for await (const pod of listPages(api, { resource: PODS, namespace })) {
+  for await (const pod of listPages(api, podsIn(namespace))) {
     const usesOne = readReferences(pod.spec).some((ref) => ids.includes(sourceId({ ...ref, namespace }, namespace)));
     if (usesOne && !hasEnded(pod)) pods.push(readPod(pod));
   }

@@ -49,6 +49,21 @@ Deno.test("on a real API server", async (t) => {
     assert.equal((await api.request({ ...configMaps, method: "GET", name: "a", metadataOnly: true })).data, undefined);
   });
 
+  await t.step("skipsManagedFields empties those and nothing else, whatever text the objects hold", async () => {
+    const where = { ...configMaps, namespace: await cluster.namespace() };
+    const text = `\\",{"managedFields":[{"a":"]"}],\\`;
+    const manyKeys = Object.fromEntries(Array.from({ length: 40_000 }, (_, key) => [`k${key}`, ""]));
+    for (const [name, data] of Object.entries({ odd: { managedFields: text }, many: manyKeys })) {
+      const body = { metadata: { name, annotations: { managedFields: text } }, data };
+      await api.request({ ...where, method: "POST", query: { fieldManager: text }, body });
+    }
+    const list = async (skipsManagedFields: boolean) =>
+      (await api.request<Json>({ ...where, method: "GET", skipsManagedFields })).items;
+    const whole = await list(false);
+    assert.deepEqual(whole.map(({ metadata }) => metadata.managedFields.pop().manager), [text, text]);
+    assert.deepEqual(await list(true), whole);
+  });
+
   await t.step("refusals are classified", async () => {
     const future = { resourceVersion: "999999999", resourceVersionMatch: "NotOlderThan" };
     const cases: [Partial<ApiRequest>, string][] = [

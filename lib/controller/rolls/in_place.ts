@@ -1,7 +1,6 @@
 /** Begins a delivery in place, which `steps/deliver.ts` then carries out. If the change needs a restart, it rolls. */
 
 import { failedWith } from "../../api/errors.ts";
-import type { KubeObject } from "../../api/types.ts";
 import { someOf } from "../../base/text.ts";
 import { rolloutMethodOf } from "../../decide/roll_method.ts";
 import { noteArrivalBeforeRoll } from "../../delivery/delivery.ts";
@@ -21,11 +20,6 @@ import { byRestart, byTemplate } from "./template.ts";
 
 function warn({ report, state }: Step, message: string): void {
   report({ type: "warning", object: referenceOf(state.workload), reason: "InPlaceRefused", message });
-}
-
-/** Drops the largest field that nothing reads, because a workload can have thousands of pods. */
-function trimmed({ metadata, spec, status }: KubeObject): KubeObject {
-  return { metadata: { ...metadata, managedFields: undefined }, spec, status };
 }
 
 export const byReload: Roller = async (input) => {
@@ -48,7 +42,7 @@ export const byReload: Roller = async (input) => {
 
 async function whyNotInPlace({ step, workload, due }: RollInput) {
   const { api, tracker, state } = step;
-  const { live, owned, others } = await findPods(api, workload, trimmed);
+  const { live, owned, others } = await findPods(api, workload, (pod) => pod);
   const pods = owned.map((pod) => readPod(pod));
   if (ownsBarePods(workload.kind)) notePodsBeforeRoll(state, pods);
   noteArrivalBeforeRoll(state, pods, tracker);
