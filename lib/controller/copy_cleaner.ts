@@ -18,8 +18,6 @@ import { CANNOT_ADD_OWNERS } from "./copy_maker.ts";
 /** Revisions are pruned and old pods end soon after a roll. So the passes are frequent at first, and then rare. */
 const SHORTEST_GAP_MS = 2000;
 const LONGEST_GAP_MS = 10 * 60_000;
-/** The gap before a pass is this many times the time since the last change. */
-const GAP_FACTOR = 3;
 /** After a start, every namespace with pins is due at once. Each pass in flight takes a connection and its buffers. */
 const PASSES_AT_A_TIME = 4;
 /** A roll whose reply was lost can still land for this long. */
@@ -97,7 +95,7 @@ export class CopyCleaner {
     const namespace = this.#namespace(name);
     namespace.cancelTimer?.();
     if (namespace.isInPass || !this.#parts.api()) return;
-    const gapMs = Math.min(Math.max(GAP_FACTOR * (clock.now() - namespace.changedAt), SHORTEST_GAP_MS), LONGEST_GAP_MS);
+    const gapMs = Math.min(Math.max(clock.now() - namespace.changedAt, SHORTEST_GAP_MS), LONGEST_GAP_MS);
     namespace.cancelTimer = clock.after(gapMs, () => {
       namespace.isInPass = true;
       void this.#passes.run(() => this.#run(name, namespace));

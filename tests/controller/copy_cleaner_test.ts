@@ -39,7 +39,7 @@ function setUp(namespaces: number) {
 
 Deno.test("after a start, every namespace gets a pass, four at a time", async () => {
   const { clock, lists } = setUp(20);
-  await clock.advance(5000);
+  await clock.advance(3000);
   assert.equal(new Set(lists.map(({ namespace }) => namespace)).size, 20);
   assert.deepEqual([...Map.groupBy(lists, ({ at }) => at).values().map(({ length }) => length)], [4, 4, 4, 4, 4]);
 });
@@ -47,7 +47,7 @@ Deno.test("after a start, every namespace gets a pass, four at a time", async ()
 Deno.test("the passes after a change become rare, and go on every ten minutes", async () => {
   const { clock, lists } = setUp(1);
   await clock.advance(30 * 60_000);
-  assert.deepEqual(lists.map(({ at }) => Math.round(at / 1000)), [2, 8, 34, 136, 546, 1146, 1746]);
+  assert.deepEqual(lists.map(({ at }) => Math.round(at / 1000)), [2, 4, 9, 17, 35, 70, 141, 281, 563, 1126, 1726]);
 });
 
 Deno.test("a pass that waits for its turn sends nothing once the replica stands by, and runs in its next term", async () => {
