@@ -27,7 +27,7 @@ export interface ApiRequest extends Address {
   /** Asks the server to send only each object's `metadata` (PartialObjectMetadata). */
   readonly metadataOnly?: boolean;
   /**
-   * The client empties every `managedFields` in the reply, at any depth, before it parses the reply. V8 would build a
+   * The client may empty any `managedFields` in the reply, at any depth, before it parses the reply. V8 would build a
    * hidden class for each key that they name, which only a full garbage collection frees.
    */
   readonly skipsManagedFields?: boolean;

@@ -43,8 +43,11 @@ const MISMATCHES: readonly (readonly [Mismatch, RegExp])[] = [
   ["refuses-handshake", /remote error: tls/],
 ];
 
-/** That list holds no other list, so the first `]` outside a string ends it. The API server puts no spaces into its JSON. */
-const MANAGED_FIELDS = /([{,]"managedFields":\[)[^"\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"\]]*)*\]/g;
+/**
+ * Matches `"managedFields":[…]` as the API server writes it, without spaces. A user can put that field into a pod
+ * template, with another list inside. The pattern does not match such a field, so the client leaves it as it is.
+ */
+const MANAGED_FIELDS = /([{,]"managedFields":\[)[^"[\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"[\]]*)*\]/g;
 
 const encoder = new TextEncoder();
 

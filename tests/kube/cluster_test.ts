@@ -64,6 +64,15 @@ Deno.test("on a real API server", async (t) => {
     assert.deepEqual(await list(true), whole);
   });
 
+  await t.step("it leaves alone the managedFields of a pod template that hold another list", async () => {
+    const templates = { resource: { group: "", version: "v1", plural: "podtemplates" }, namespace };
+    const managedFields = [{ manager: "user", fieldsV1: { list: [1] } }];
+    const template = { metadata: { managedFields }, spec: { containers: [{ name: "app", image: "app" }] } };
+    const body = { metadata: { name: "odd" }, template };
+    const reply = await api.request<Json>({ ...templates, method: "POST", body, skipsManagedFields: true });
+    assert.deepEqual([reply.metadata.managedFields, reply.template.metadata.managedFields], [[], managedFields]);
+  });
+
   await t.step("refusals are classified", async () => {
     const future = { resourceVersion: "999999999", resourceVersionMatch: "NotOlderThan" };
     const cases: [Partial<ApiRequest>, string][] = [
