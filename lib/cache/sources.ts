@@ -120,7 +120,7 @@ export class DataSourceCache implements SourceCache {
     const { namespace = "", name, resourceVersion, uid } = object.metadata;
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
-    // A new copy has the data of its ConfigMap, which comes earlier in a list.
+    // A new copy has the data of its ConfigMap. A list is sorted by name, so it has that ConfigMap before the copy.
     const stem = stemOfCopy(name);
     const similar = cached ??
       (stem ? this.#listed.get(namespace, stem) ?? this.#sources.get(namespace, stem) : undefined);

@@ -67,15 +67,20 @@ export function noteArrival(state: WorkloadState, { sources, failure }: Delivery
 
 /**
  * A roll can come after the last pod has got the previous changes, and before reroll has checked the pods. The history
- * must not call that delivery superseded. `pods` is undefined for a roll that lists none, which goes by the status.
+ * must not call that delivery superseded. Without a list of the pods, reroll goes by the workload's status, unless the
+ * workload is of a custom kind, whose controller may move a pod to a new revision without a restart.
  */
 export function noteArrivalBeforeRoll(state: WorkloadState, pods: readonly Pod[] | undefined, view: ClusterView): void {
   const delivery = activeDelivery(state);
   if (!delivery || delivery.bake || delivery.failure) return;
   const context = { state, delivery, view };
-  const mayHaveOldPod = pods?.some((pod) => readsOtherCopies(pod, context)) ?? !delivery.replaced;
-  if (mayHaveOldPod || rulesOf(delivery).next(pods, context).type !== "done") return;
-  state.history = withEnd(state.history, "delivered");
+  const listed = unlessEmpty(pods);
+  const mayBeOver = listed
+    ? !listed.some((pod) => pod.problem || readsOtherCopies(pod, context))
+    : delivery.replaced && state.workload.kind.name !== "custom";
+  if (mayBeOver && rulesOf(delivery).next(listed, context).type === "done") {
+    state.history = withEnd(state.history, "delivered");
+  }
 }
 
 /** Whether reroll began the delivery, and not another writer. */

@@ -19,7 +19,7 @@ const NO_PINS: Pins = new Map();
 
 export const isCopyName = (name: string): boolean => COPY_SUFFIX.test(name);
 
-/** The name of the ConfigMap that this is a copy of, which may be cut short. Undefined if it is not the name of a copy. */
+/** A copy's name without its suffix. That is the name of its ConfigMap, unless `copyName` had to shorten it. */
 export const stemOfCopy = (name: string): string | undefined =>
   isCopyName(name) ? name.replace(COPY_SUFFIX, "") : undefined;
 

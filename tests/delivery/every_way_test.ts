@@ -63,15 +63,19 @@ for (const way of POD_BY_POD) {
   });
 }
 
-Deno.test("a roll that finds every pod reloaded does not supersede that reload", () => {
-  for (const [refreshed, end] of [["token 0 1", "delivered"], ["earlier 0 1", "superseded"]]) {
+Deno.test("a roll supersedes a reload, unless it finds that every pod has been reloaded and none has failed", () => {
+  const endWith = (podsFrom: (old: object) => object[]) => {
     const { app, old, begin } = changed({ [STRATEGY]: "in-place" });
     begin("in-place");
     app.model.write("ConfigMap", "settings", { key: "C" });
-    noteArrivalBeforeRoll(app.state, [{ ...old, refreshed }], app.model);
+    noteArrivalBeforeRoll(app.state, podsFrom({ ...old, refreshed: "token 0 1" }), app.model);
     begin("in-place");
-    assert.deepEqual(app.state.history.map(({ end }) => end), [end, undefined]);
-  }
+    return app.state.history[0].end;
+  };
+  assert.equal(endWith((pod) => [pod]), "delivered");
+  assert.equal(endWith((pod) => [pod, { ...pod, refreshed: "earlier 0 1" }]), "superseded");
+  assert.equal(endWith((pod) => [{ ...pod, ...CRASHING }]), "superseded");
+  assert.equal(endWith(() => []), "superseded");
 });
 
 Deno.test("a new pod that crashes fails an eviction as it does a rollout, and the record keeps the cause", () => {
