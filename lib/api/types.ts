@@ -27,8 +27,8 @@ export interface ApiRequest extends Address {
   /** Asks the server to send only each object's `metadata` (PartialObjectMetadata). */
   readonly metadataOnly?: boolean;
   /**
-   * The client may empty any `managedFields` in the reply, at any depth, before it parses the reply. V8 would build a
-   * hidden class for each key that they name, which only a full garbage collection frees.
+   * The client may empty any `managedFields` in the reply, at any depth, before it parses the reply. That saves
+   * memory: V8 builds a hidden class for each field name in `managedFields`, and keeps it until a full garbage collection.
    */
   readonly skipsManagedFields?: boolean;
   /**

@@ -120,7 +120,8 @@ export class DataSourceCache implements SourceCache {
     const { namespace = "", name, resourceVersion, uid } = object.metadata;
     const cached = this.#sources.get(namespace, name);
     const isSame = cached && !cached.deleted && cached.version === resourceVersion && cached.uid === uid;
-    // A new copy has the data of its ConfigMap. A list is sorted by name, so it has that ConfigMap before the copy.
+    // reroll's copy of a pinned ConfigMap usually has the same data as the original, so the two can share their digests
+    // in memory. The API server sorts a list by name, so during a list `#listed` already has the original.
     const stem = stemOfCopy(name);
     const similar = cached ??
       (stem ? this.#listed.get(namespace, stem) ?? this.#sources.get(namespace, stem) : undefined);

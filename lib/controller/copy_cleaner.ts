@@ -18,7 +18,10 @@ import { CANNOT_ADD_OWNERS } from "./copy_maker.ts";
 /** Revisions are pruned and old pods end soon after a roll. So the passes are frequent at first, and then rare. */
 const SHORTEST_GAP_MS = 2000;
 const LONGEST_GAP_MS = 10 * 60_000;
-/** After a start, every namespace with pins is due at once. Each pass in flight takes a connection and its buffers. */
+/**
+ * In how many namespaces reroll looks for unused copies at the same time. After a start it has to look in every namespace
+ * with a pinned workload, and each request in flight needs the memory of its own connection to the API server.
+ */
 const PASSES_AT_A_TIME = 4;
 /** A roll whose reply was lost can still land for this long. */
 const UNCONFIRMED_MS = 60_000;
@@ -27,7 +30,7 @@ interface Namespace {
   /** When a pod template with pins last changed. */
   changedAt: number;
   cancelTimer?: Cancel | undefined;
-  /** A pass is running, or waits for its turn. */
+  /** reroll is cleaning up this namespace's copies, or has queued that work behind other namespaces. */
   isInPass?: boolean;
   /** How many rolls are in flight, and how many have ever begun. */
   rolling: number;

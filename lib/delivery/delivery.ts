@@ -66,9 +66,11 @@ export function noteArrival(state: WorkloadState, { sources, failure }: Delivery
 }
 
 /**
- * A roll can come after the last pod has got the previous changes, and before reroll has checked the pods. The history
- * must not call that delivery superseded. Without a list of the pods, reroll goes by the workload's status, unless the
- * workload is of a custom kind, whose controller may move a pod to a new revision without a restart.
+ * Marks the workload's present delivery as delivered in the history, if every pod already has its changes. reroll may
+ * roll again before it has checked the pods, and the history would then call that delivery superseded.
+ *
+ * Without a list of the pods, reroll goes by the workload's status. It does not trust the status of a custom kind, whose
+ * controller may move a pod to a new revision without a restart.
  */
 export function noteArrivalBeforeRoll(state: WorkloadState, pods: readonly Pod[] | undefined, view: ClusterView): void {
   const delivery = activeDelivery(state);

@@ -24,7 +24,7 @@ export interface ListRequest {
   readonly api: StreamingApi;
   readonly target: Target;
   readonly signal: AbortSignal | undefined;
-  /** reroll aborts a list request if the API server takes this long to send the next 64 KiB, or less, of the reply. */
+  /** reroll reads the reply to a list in chunks of up to 64 KiB, and aborts the request if one takes this long to arrive. */
   readonly listStallMs: number;
   /**
    * After reroll has parsed a list or a watch for this long in real time, it pauses, so that it can answer health

@@ -19,7 +19,10 @@ const NO_PINS: Pins = new Map();
 
 export const isCopyName = (name: string): boolean => COPY_SUFFIX.test(name);
 
-/** A copy's name without its suffix. That is the name of its ConfigMap, unless `copyName` had to shorten it. */
+/**
+ * Returns `settings` for the copy `settings-pin-HASH`, and undefined for any other kind of name. The result names the
+ * original ConfigMap, unless reroll had to shorten that name to make room for the suffix.
+ */
 export const stemOfCopy = (name: string): string | undefined =>
   isCopyName(name) ? name.replace(COPY_SUFFIX, "") : undefined;
 
