@@ -100,13 +100,13 @@ const METADATA_FIELD_DEPTH = 4;
 /** `indexOf` searches faster than a loop does, but costs as much to call as a loop over this many bytes. */
 const SHORT_STRING_BYTES = 48;
 
-/** Finds the closing quote of the JSON string in which `from` lies. Returns -1 if that quote has not arrived yet. */
+/** Finds the closing quote of the JSON string in which `from` lies. Returns `json.length` if it has not arrived yet. */
 function endOfString(json: Uint8Array, from: number): number {
   for (let at = from;; at++) {
     const loopEnd = Math.min(at + SHORT_STRING_BYTES, json.length);
     while (at < loopEnd && json[at] !== QUOTE) at++;
     if (at === loopEnd) at = json.indexOf(QUOTE, at);
-    if (at < 0) return at;
+    if (at < 0) return json.length;
     let backslashes = 0;
     while (json[at - backslashes - 1] === BACKSLASH) backslashes++;
     if (backslashes % 2 === 0) return at;
@@ -183,24 +183,31 @@ export class ListSplitter {
   }
 
   /**
-   * Scans to the next brace or bracket outside a string, and returns its position, or `json.length` if there is none.
-   * Within a field of `asPairs`, it replaces each colon on the way with a comma.
+   * Returns the position of the next brace or bracket that `push` must handle, or at least `json.length` if there is
+   * none. Most are nested too deeply for that, and only change `#depth`. Within a field of `asPairs`, this replaces
+   * each colon on the way with a comma.
    */
   #toBracket(json: Uint8Array, from: number): number {
-    for (let at = from, inString = this.#inString; at < json.length; at++) {
+    const inPairs = this.#inPairs;
+    let depth = this.#depth;
+    let at = this.#inString ? endOfString(json, from) + 1 : from;
+    for (; at < json.length; at++) {
       const byte = json[at];
-      if (inString || byte === QUOTE) {
-        at = endOfString(json, inString ? at : at + 1);
-        inString = false;
-        this.#inString = at < 0;
-        if (at < 0) break;
-      } else if (byte === COLON) {
-        if (this.#inPairs) json[at] = COMMA;
-      } else if (byte === OPEN_BRACE || byte === CLOSE_BRACE || byte === OPEN_BRACKET || byte === CLOSE_BRACKET) {
-        return at;
+      if (byte === QUOTE) at = endOfString(json, at + 1);
+      else if (byte === COLON) {
+        if (inPairs) json[at] = COMMA;
+      } else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+        if (inPairs || depth <= METADATA_FIELD_DEPTH) break;
+        depth++;
+      } else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) {
+        if (inPairs || depth - 1 <= METADATA_FIELD_DEPTH) break;
+        depth--;
       }
     }
-    return json.length;
+    this.#depth = depth;
+    // Only a string without its closing quote takes the scan past the end.
+    this.#inString = at > json.length;
+    return at;
   }
 
   /** Applies the `ListedForm` to a brace or bracket within the item that begins at `itemStart`. */

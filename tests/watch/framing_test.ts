@@ -118,6 +118,11 @@ Deno.test("the fields that a target asks for as pairs keep every key and value, 
   );
 });
 
+Deno.test("objects that are nested in a field of pairs become pairs too, at any depth", () => {
+  const items = splitAs({ asPairs: ["data"] }, [{ data: { a: { b: { c: "d" } } }, type: "e" }], [1]);
+  assert.deepEqual(items, [{ data: ["a", ["b", ["c", "d"]]], type: "e" }]);
+});
+
 Deno.test("only an object that needs its managedFields keeps them, and nothing else changes", () => {
   const item = fc.record({
     metadata: fc.record({ labels: object, managedFields: objects, annotations: object }, { requiredKeys: ["labels"] }),
