@@ -49,7 +49,7 @@ function* startedUses(pod: KubeObject, owner: ObjectName): Generator<[id: string
   const statuses = [...listAt(pod, "status", "containerStatuses"), ...listAt(pod, "status", "initContainerStatuses")];
   const references = readReferences(pod.spec);
   const containers = [...listAt(pod.spec, "containers"), ...listAt(pod.spec, "initContainers")];
-  const variables = new Map(containers.map((spec) => [textAt(spec, "name"), [...sourcesOfVariables(spec)]]));
+  const variables = new Map(containers.map((spec) => [textAt(spec, "name"), sourcesOfVariables(spec)]));
   for (const { kind, name, keys, via, container } of containerUses(pod.spec)) {
     const state = dig(statuses.find((status) => textAt(status, "name") === container), "state");
     const startedAt = textAt(state, "running", "startedAt") ?? textAt(state, "terminated", "startedAt");

@@ -110,7 +110,7 @@ export function readPod(pod: KubeObject, failedProbes?: FailedProbes): Pod {
     readySince,
     startedAt: Math.min(...starts.values()),
     optionalVariables: containers.flatMap((container) =>
-      [...sourcesOfVariables(container)].filter(({ optional }) => optional)
+      sourcesOfVariables(container).filter(({ optional }) => optional)
         .map(({ kind, name }) => ({ kind, name, startedAt: starts.get(textAt(container, "name")) ?? Infinity }))
     ),
     steadySince: Math.max(readySince, ...starts.values()),

@@ -1,7 +1,7 @@
 /** Finds the sources that a pod template refers to, and which keys of each its pods can see. */
 
 import { isDnsSubdomain } from "../api/names.ts";
-import { dig, isObject, listAt, textAt } from "../base/json.ts";
+import { dig, isObject, listAt, textAt, valueAt } from "../base/json.ts";
 import { interner } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
 
@@ -40,50 +40,67 @@ export const MAX_SUBPATH_MOUNTS = 100;
  * Where a source's name is within an item of `env`, `envFrom`, `volumes` or `projected.sources`: `path` leads to the
  * object that refers to the source, and `nameField` is the field of that object with the name.
  */
-type NameLocation = readonly [kind: SourceKind, path: readonly string[], nameField: string];
+interface NameLocation {
+  readonly kind: SourceKind;
+  readonly path: readonly string[];
+  readonly nameField: string;
+}
 
 const IN_ENV: NameLocation[] = [
-  ["ConfigMap", ["valueFrom", "configMapKeyRef"], "name"],
-  ["Secret", ["valueFrom", "secretKeyRef"], "name"],
+  { kind: "ConfigMap", path: ["valueFrom", "configMapKeyRef"], nameField: "name" },
+  { kind: "Secret", path: ["valueFrom", "secretKeyRef"], nameField: "name" },
 ];
-const IN_ENV_FROM: NameLocation[] = [["ConfigMap", ["configMapRef"], "name"], ["Secret", ["secretRef"], "name"]];
-const IN_PROJECTION: NameLocation[] = [["ConfigMap", ["configMap"], "name"], ["Secret", ["secret"], "name"]];
+const IN_ENV_FROM: NameLocation[] = [
+  { kind: "ConfigMap", path: ["configMapRef"], nameField: "name" },
+  { kind: "Secret", path: ["secretRef"], nameField: "name" },
+];
+const IN_PROJECTION: NameLocation[] = [
+  { kind: "ConfigMap", path: ["configMap"], nameField: "name" },
+  { kind: "Secret", path: ["secret"], nameField: "name" },
+];
 const IN_VOLUME: NameLocation[] = [
-  ["ConfigMap", ["configMap"], "name"],
-  ["Secret", ["secret"], "secretName"],
-  ["SecretProviderClass", ["csi", "volumeAttributes"], "secretProviderClass"],
+  { kind: "ConfigMap", path: ["configMap"], nameField: "name" },
+  { kind: "Secret", path: ["secret"], nameField: "secretName" },
+  { kind: "SecretProviderClass", path: ["csi", "volumeAttributes"], nameField: "secretProviderClass" },
 ];
 
-function* sourcesIn(items: readonly unknown[], locations: readonly NameLocation[]) {
+/** A source that an item names. `ref` is the object that has the name. */
+interface NamedSource extends Pick<Reference, "kind" | "name" | "optional"> {
+  readonly ref: unknown;
+}
+
+function sourcesIn(items: readonly unknown[], locations: readonly NameLocation[]): NamedSource[] {
+  const sources: NamedSource[] = [];
   for (const item of items) {
-    for (const [kind, path, nameField] of locations) {
-      const ref = dig(item, ...path);
+    for (const { kind, path, nameField } of locations) {
+      const ref = valueAt(item, path);
       if (!ref) continue;
       const name = textAt(ref, nameField);
       // The API server accepts any text as the name of a volume's source. Skip invalid names, because one of them in
       // the record would make the whole record unreadable.
-      if (name && isDnsSubdomain(name)) yield { kind, name, ref, optional: dig(ref, "optional") === true };
+      if (name && isDnsSubdomain(name)) sources.push({ kind, name, ref, optional: dig(ref, "optional") === true });
     }
   }
+  return sources;
 }
 
-export function sourcesOfVolume(volume: unknown) {
-  return [...sourcesIn([volume], IN_VOLUME), ...sourcesIn(listAt(volume, "projected", "sources"), IN_PROJECTION)];
+export function sourcesOfVolume(volume: unknown): NamedSource[] {
+  return sourcesIn([volume], IN_VOLUME).concat(sourcesIn(listAt(volume, "projected", "sources"), IN_PROJECTION));
 }
 
-export function* sourcesOfVariables(container: unknown): Generator<Omit<Reference, "container">> {
+export function sourcesOfVariables(container: unknown): Omit<Reference, "container">[] {
   const indirect = listAt(container, "env").filter((variable) => isObject(variable) && variable.valueFrom);
-  for (const { kind, name, ref, optional } of sourcesIn(indirect, IN_ENV)) {
+  const ofOneKey = sourcesIn(indirect, IN_ENV).map(({ kind, name, ref, optional }) => {
     const keys = [textAt(ref, "key") ?? ""];
-    yield { kind, name, optional, keys, requiredKeys: optional ? [] : keys };
-  }
-  for (const { kind, name, optional } of sourcesIn(listAt(container, "envFrom"), IN_ENV_FROM)) {
-    yield { kind, name, optional, keys: undefined, requiredKeys: [] };
-  }
+    return { kind, name, optional, keys, requiredKeys: optional ? [] : keys };
+  });
+  const ofAllKeys = sourcesIn(listAt(container, "envFrom"), IN_ENV_FROM)
+    .map(({ kind, name, optional }) => ({ kind, name, optional, keys: undefined, requiredKeys: [] }));
+  return [...ofOneKey, ...ofAllKeys];
 }
 
 export function cleanPath(path: string | undefined): string {
-  return (path ?? "").split("/").filter((part) => part !== "" && part !== ".").join("/");
+  return path?.split("/").filter((part) => part !== "" && part !== ".").join("/") ?? "";
 }
 
 /**
@@ -113,7 +130,7 @@ function visibleKeys(uses: readonly Use[]): readonly string[] | undefined {
   return [...visible].sort();
 }
 
-function* findUses(podSpec: unknown): Generator<Use> {
+function findUses(podSpec: unknown): Use[] {
   const containers = [
     ...listAt(podSpec, "containers").map((spec, container) => ({ spec, container })),
     ...listAt(podSpec, "initContainers").map((spec) => ({ spec, container: undefined })),
@@ -130,6 +147,7 @@ function* findUses(podSpec: unknown): Generator<Use> {
     (mount) => mount.volume,
   );
 
+  const uses: Use[] = [];
   for (const spec of listAt(podSpec, "volumes")) {
     const sources = sourcesOfVolume(spec);
     const mountsOfVolume = mounts.get(textAt(spec, "name")) ?? [];
@@ -141,14 +159,15 @@ function* findUses(podSpec: unknown): Generator<Use> {
       const keys = kind === "SecretProviderClass" ? undefined : keysMounted(listAt(ref, "items"), subPaths);
       // The kubelet needs every item to set up the volume, also those that no `subPath` shows.
       const requiredKeys = optional ? [] : keysMounted(listAt(ref, "items"), undefined) ?? [];
-      yield { kind, name, optional, keys, requiredKeys, container: first.container, tooManyMounts };
+      uses.push({ kind, name, optional, keys, requiredKeys, container: first.container, tooManyMounts });
     }
   }
   for (const { spec, container } of containers) {
     for (const { kind, name, optional, keys, requiredKeys } of sourcesOfVariables(spec)) {
-      yield { kind, name, optional, keys, requiredKeys, container };
+      uses.push({ kind, name, optional, keys, requiredKeys, container, tooManyMounts: false });
     }
   }
+  return uses;
 }
 
 /** Many workloads refer to sources of the same name in the same way. They share one object, to save memory. */
@@ -158,7 +177,7 @@ const internReference = interner<Reference>();
 export function readReferences(podSpec: unknown): readonly Reference[] {
   const bySource = Map.groupBy(findUses(podSpec), (use) => `${use.kind}/${use.name}`);
   return [...bySource.values().take(MAX_REFERENCES)].map((uses) => {
-    // The first use decides which container gets the marker. `findUses` yields them in Reloader's order: volumes before
+    // The first use decides which container gets the marker. `findUses` lists them in Reloader's order: volumes before
     // variables, and init containers last within each.
     const first = uses[0]!;
     const reference = {
