@@ -49,7 +49,8 @@ interface EventSeries {
 interface ReasonState {
   tokens: number;
   refilledAt: number;
-  latest?: EventSeries;
+  /** Undefined after a `distinct` Event, which nothing can repeat. */
+  latest: EventSeries | undefined;
 }
 
 // These three are the defaults of client-go's event recorder.
@@ -92,7 +93,8 @@ export class EventRecorder {
     const state = this.#reasonStateOf(input);
     const now = this.#options.clock.now();
     const repeats = !input.distinct && state.latest?.input.message === input.message;
-    const series = state.latest = repeats ? state.latest! : newSeries(input, now);
+    const series = repeats ? state.latest! : newSeries(input, now);
+    state.latest = input.distinct ? undefined : series;
     series.count++;
     series.lastAt = now;
     if (series.pending) return;
@@ -109,7 +111,7 @@ export class EventRecorder {
   #reasonStateOf({ object, reason }: EventInput): ReasonState {
     const key = `${object.uid} ${reason}`;
     const now = this.#options.clock.monotonic();
-    const state = this.#reasonStates.getOrCompute(key, () => ({ tokens: BURST, refilledAt: now }));
+    const state = this.#reasonStates.getOrCompute(key, () => ({ tokens: BURST, refilledAt: now, latest: undefined }));
     state.tokens = Math.min(BURST, state.tokens + (now - state.refilledAt) / REFILL_MS);
     state.refilledAt = now;
     return state;
