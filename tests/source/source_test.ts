@@ -80,6 +80,19 @@ Deno.test("the compressed keys of a large source give the same answers as the pl
   assert.deepEqual(changedKeys(compressKeys(before), compressKeys(after)), ["key-0", "key-7"]);
 });
 
+Deno.test("compressed keys give back every name and digest, however many and whatever their text", () => {
+  const names = fc.array(fc.oneof(fc.stringMatching(/^[-\w.]{1,253}$/), fc.string({ unit: "grapheme" })), {
+    minLength: 1,
+  });
+  fc.assert(
+    fc.property(names, fc.constantFrom(1, 30, 3000), (names, times) => {
+      const keys = packKeys(names.flatMap((name) => Array.from({ length: times }, (_, n) => [`${n}${name}`, "x"])));
+      assert.equal(keepKeys(compressKeys(keys), () => true), keys);
+    }),
+    { seed: 1, numRuns: 40 },
+  );
+});
+
 Deno.test("a digest is the SHA-256 of any text, however long", () => {
   fc.assert(
     fc.property(fc.string({ unit: "binary" }), fc.nat(9000), (unit, times) => {
