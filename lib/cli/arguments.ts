@@ -163,11 +163,21 @@ export function parseArguments(args: readonly string[]): ParsedArguments {
 }
 
 export function usage(program: string, command: Command | undefined): string {
-  if (!command) return `Usage: ${program} COMMAND [flags]\n\n${commandList()}\n\nEach command has its own --help.`;
+  if (!command) {
+    return [
+      `Usage: ${program} COMMAND [flags]`,
+      "reroll restarts workloads when their ConfigMaps or Secrets change. These commands show and control that.",
+      commandList(),
+      "Each command has its own --help.",
+    ].join("\n\n");
+  }
   const name = `${program} ${command}`;
   const parser = new Parser(name).helpOption(false).description(COMMANDS[command]).usage(
     SYNOPSES[command].join(`\n       ${name} `),
   );
-  for (const flag of flagsOf(command)) parser.addOption(optionOf(flag));
+  for (const flag of flagsOf(command)) {
+    const help = flag.name === "output" ? `${flag.help} One of ${formatsOf(command).join(", ")}.` : flag.help;
+    parser.addOption(optionOf({ ...flag, help }));
+  }
   return parser.configureHelp({ helpWidth: 110 }).helpInformation().trimEnd();
 }

@@ -27,12 +27,7 @@ export const FLAGS: readonly Flag[] = [
     commands: ["status", "wait", "approve", "hold", "unhold", "detach", "history"],
     help: "Only the workloads with these labels.",
   },
-  {
-    name: "output",
-    short: "o",
-    value: "format",
-    help: "text, json or yaml. Lists also take wide and name, and doctor takes sarif.",
-  },
+  { name: "output", short: "o", value: "format", help: "The format of the output." },
   { name: "no-headers", commands: ["status", "wait", "history", "audit"], help: "Leave out the table's first line." },
   {
     name: "watch",

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { parseArguments } from "../../lib/cli/arguments.ts";
+import { parseArguments, usage } from "../../lib/cli/arguments.ts";
 import { renderJson, renderText } from "../../lib/cli/output.ts";
 import { parsePinTargets, parseTargets } from "../../lib/cli/target.ts";
 import { DEFAULT_SETTINGS } from "../../lib/options/table.ts";
@@ -72,4 +72,11 @@ Deno.test("completion offers commands, flags and formats", async () => {
   assert.deepEqual(await complete(["status", "--output", "=", "j"]), ["json", ":4"]);
   assert.deepEqual(await complete(["status", "--output=j"]), ["--output=json", ":4"]);
   assert.deepEqual(await complete(["doctor", "-f", ""]), [":0"]);
+});
+
+Deno.test("a command's help names only the formats that it takes", () => {
+  const formats = (command: "status" | "doctor" | "explain") => /One of (.*)\./.exec(usage("reroll", command))?.[1];
+  assert.equal(formats("status"), "text, json, yaml, wide, name");
+  assert.equal(formats("doctor"), "text, json, yaml, sarif");
+  assert.equal(formats("explain"), "text, json, yaml");
 });
