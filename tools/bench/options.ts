@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { keysOf, type ScenarioName, SCENARIOS } from "./results.ts";
+import { FULL } from "./sizes.ts";
 import { bundleIn } from "./subject.ts";
 
 export const USAGE = `Usage: deno task bench [options]
@@ -9,11 +10,19 @@ export const USAGE = `Usage: deno task bench [options]
   --peer PATH    Measure this Reloader v1 executable too, in a network namespace that has only loopback
   --earlier DIR  Measure the reroll in this other clone too, after \`deno task build\` there
   --quick        Run every step on tiny clusters, to show that the benchmark works
-  --only NAMES   Some of ${keysOf(SCENARIOS).join(",")}; or none, to report on --json
+  --only NAMES   Some of the scenarios below, with commas between them; or none, to report on --json
   --repeat N     Runs of each subject: 3, or 1 with --quick. The peer runs tenfold, large and fanout once
   --json FILE    Write the results. Those that FILE holds of other scenarios are kept
   --chart FILE   Draw them as an SVG
   --keep         Measure nothing: seed the reference cluster, or that of --only, and leave it running
+
+Scenarios:
+${keysOf(SCENARIOS).map((name) => `  ${name.padEnd(15)}${SCENARIOS[name]}`).join("\n")}
+
+docs/performance.md describes the reference cluster. The plain cluster has ${FULL.namespaces} namespaces,
+each with ${FULL.workloads} small Deployments and ${
+  4 * FULL.workloads
+} ConfigMaps and Secrets of ${FULL.sourceBytes} bytes.
 
 REROLL_BIN names an executable or a bundle to measure in place of a fresh build.
 The exit status is 1 if a scenario fails, or if reroll misses a roll or makes an extra one. Speed never decides it.`;

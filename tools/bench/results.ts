@@ -14,7 +14,7 @@ export const SCENARIOS = {
   named: "Many empty namespaces, by name",
   tenth: "A tenth of the plain cluster",
   plain: "The plain cluster",
-  tenfold: "Ten times the bytes",
+  tenfold: "The same with ten times the bytes in each source",
   large: "Large Secrets, one rewritten",
   fanout: "One Secret, many followers",
   latency: "One change at a time",
