@@ -43,14 +43,17 @@ export class KubeObject {
     return items.filter((event: Json) => reason === undefined || event.reason === reason);
   }
 
-  /** Waits for an Event with this reason, and returns the latest. */
+  /**
+   * Waits for an Event with this reason, and returns the latest. The Event for a failed rollout can take minutes: the
+   * kubelet delays each restart of a container, and reroll may list the pods only every 30 s.
+   */
   event(reason: string): Promise<Json> {
     return eventually(async () => {
       const events = await this.events();
       const event = events.findLast((event) => event.reason === reason);
       if (event) return event;
       throw new Error(`${this.name} has no Event ${reason}, only [${events.map((event) => event.reason)}]`);
-    });
+    }, { timeoutMs: 180_000 });
   }
 }
 
