@@ -78,6 +78,19 @@ Deno.test("a roll supersedes a reload, unless it finds that every pod has been r
   assert.equal(endWith(() => []), "superseded");
 });
 
+Deno.test("without a list of the pods, a roll trusts a finished status only of a built-in kind", () => {
+  const endFor = (name: string) => {
+    const { app } = changed();
+    app.roll();
+    app.edit({ status: FINISHED });
+    const { workload } = app.state;
+    app.state.workload = { ...workload, kind: { ...workload.kind, name } };
+    noteArrivalBeforeRoll(app.state, undefined, app.model);
+    return app.state.history[0].end;
+  };
+  assert.deepEqual([endFor("Deployment"), endFor("custom")], ["delivered", undefined]);
+});
+
 Deno.test("a new pod that crashes fails an eviction as it does a rollout, and the record keeps the cause", () => {
   for (const way of ["evict", "rollout"] as const) {
     const { app, old, begin } = changed();
