@@ -70,6 +70,7 @@ Deno.test("a roll supersedes a reload, unless it finds that every pod has been r
     app.model.write("ConfigMap", "settings", { key: "C" });
     noteArrivalBeforeRoll(app.state, podsFrom({ ...old, refreshed: "token 0 1" }), app.model);
     begin("in-place");
+    assert.deepEqual(app.state.history.slice(1).map(({ end }) => end), [undefined]);
     return app.state.history[0].end;
   };
   assert.equal(endWith((pod) => [pod]), "delivered");
