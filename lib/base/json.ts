@@ -10,7 +10,7 @@ export function isObject(value: unknown): value is JsonObject {
 }
 
 /** Follows `path` into `value`. The loop uses an index, because `for…of` would allocate an iterator on each call. */
-export function valueAt(value: unknown, path: readonly string[]): unknown {
+function valueAt(value: unknown, path: readonly string[]): unknown {
   for (let depth = 0; depth < path.length; depth++) {
     if (!isObject(value) || !Object.hasOwn(value, path[depth]!)) return undefined;
     value = value[path[depth]!];

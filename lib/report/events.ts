@@ -49,8 +49,11 @@ interface EventSeries {
 interface ReasonState {
   tokens: number;
   refilledAt: number;
-  /** Undefined after a `distinct` Event, which nothing can repeat. */
-  latest: EventSeries | undefined;
+  /**
+   * The last Event for this object and reason. If the same message comes again, the recorder raises that Event's count.
+   * The recorder never raises the count of a `distinct` Event, so it does not keep one here.
+   */
+  latest?: EventSeries | undefined;
 }
 
 // These three are the defaults of client-go's event recorder.
@@ -111,7 +114,7 @@ export class EventRecorder {
   #reasonStateOf({ object, reason }: EventInput): ReasonState {
     const key = `${object.uid} ${reason}`;
     const now = this.#options.clock.monotonic();
-    const state = this.#reasonStates.getOrCompute(key, () => ({ tokens: BURST, refilledAt: now, latest: undefined }));
+    const state = this.#reasonStates.getOrCompute(key, () => ({ tokens: BURST, refilledAt: now }));
     state.tokens = Math.min(BURST, state.tokens + (now - state.refilledAt) / REFILL_MS);
     state.refilledAt = now;
     return state;

@@ -100,7 +100,10 @@ const METADATA_FIELD_DEPTH = 4;
 /** `indexOf` searches faster than a loop does, but costs as much to call as a loop over this many bytes. */
 const SHORT_STRING_BYTES = 48;
 
-/** Finds the closing quote of the JSON string in which `from` lies. Returns `json.length` if it has not arrived yet. */
+/**
+ * Returns the position of the quote that closes a JSON string, given the position `from` inside that string. Returns
+ * `json.length` if reroll has not received that quote yet.
+ */
 function endOfString(json: Uint8Array, from: number): number {
   for (let at = from;; at++) {
     const loopEnd = Math.min(at + SHORT_STRING_BYTES, json.length);
@@ -184,8 +187,8 @@ export class ListSplitter {
 
   /**
    * Returns the position of the next brace or bracket that `push` must handle, or at least `json.length` if there is
-   * none. Most are nested too deeply for that, and only change `#depth`. Within a field of `asPairs`, this replaces
-   * each colon on the way with a comma.
+   * none. `push` needs none that lies deeper than the fields of an item's `metadata`, so for those this method only
+   * updates `#depth`. Within a field of `asPairs`, it stops at every one, and replaces each colon with a comma.
    */
   #toBracket(json: Uint8Array, from: number): number {
     const inPairs = this.#inPairs;
@@ -205,7 +208,8 @@ export class ListSplitter {
       }
     }
     this.#depth = depth;
-    // Only a string without its closing quote takes the scan past the end.
+    // If the received bytes end inside a string, `endOfString` has returned `json.length`, and `at` is one past that.
+    // The scan of the next chunk must then begin by looking for that string's closing quote.
     this.#inString = at > json.length;
     return at;
   }

@@ -1,7 +1,7 @@
 /** Finds the sources that a pod template refers to, and which keys of each its pods can see. */
 
 import { isDnsSubdomain } from "../api/names.ts";
-import { dig, isObject, listAt, textAt, valueAt } from "../base/json.ts";
+import { dig, isObject, listAt, textAt } from "../base/json.ts";
 import { interner } from "../base/memory.ts";
 import type { SourceKind } from "../source/source.ts";
 
@@ -64,8 +64,9 @@ const IN_VOLUME: NameLocation[] = [
   { kind: "SecretProviderClass", path: ["csi", "volumeAttributes"], nameField: "secretProviderClass" },
 ];
 
-/** A source that an item names. `ref` is the object that has the name. */
+/** A source that a pod spec names in one entry of `env`, `envFrom`, `volumes` or `projected.sources`. */
 interface NamedSource extends Pick<Reference, "kind" | "name" | "optional"> {
+  /** The part of that entry that names the source, such as its `configMapKeyRef`. */
   readonly ref: unknown;
 }
 
@@ -73,7 +74,7 @@ function sourcesIn(items: readonly unknown[], locations: readonly NameLocation[]
   const sources: NamedSource[] = [];
   for (const item of items) {
     for (const { kind, path, nameField } of locations) {
-      const ref = valueAt(item, path);
+      const ref = dig(item, ...path);
       if (!ref) continue;
       const name = textAt(ref, nameField);
       // The API server accepts any text as the name of a volume's source. Skip invalid names, because one of them in
@@ -100,7 +101,7 @@ export function sourcesOfVariables(container: unknown): Omit<Reference, "contain
 }
 
 export function cleanPath(path: string | undefined): string {
-  return path?.split("/").filter((part) => part !== "" && part !== ".").join("/") ?? "";
+  return (path ?? "").split("/").filter((part) => part !== "" && part !== ".").join("/");
 }
 
 /**
@@ -164,7 +165,7 @@ function findUses(podSpec: unknown): Use[] {
   }
   for (const { spec, container } of containers) {
     for (const { kind, name, optional, keys, requiredKeys } of sourcesOfVariables(spec)) {
-      uses.push({ kind, name, optional, keys, requiredKeys, container, tooManyMounts: false });
+      uses.push({ kind, name, optional, keys, requiredKeys, container });
     }
   }
   return uses;
@@ -177,8 +178,8 @@ const internReference = interner<Reference>();
 export function readReferences(podSpec: unknown): readonly Reference[] {
   const bySource = Map.groupBy(findUses(podSpec), (use) => `${use.kind}/${use.name}`);
   return [...bySource.values().take(MAX_REFERENCES)].map((uses) => {
-    // The first use decides which container gets the marker. `findUses` lists them in Reloader's order: volumes before
-    // variables, and init containers last within each.
+    // reroll puts its marker variable into the container of the source's first use. `findUses` orders the uses as
+    // Reloader does: volumes before variables, and within each of those, containers before init containers.
     const first = uses[0]!;
     const reference = {
       kind: first.kind,

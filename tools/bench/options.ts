@@ -20,9 +20,8 @@ Scenarios:
 ${keysOf(SCENARIOS).map((name) => `  ${name.padEnd(15)}${SCENARIOS[name]}`).join("\n")}
 
 docs/performance.md describes the reference cluster. The plain cluster has ${FULL.namespaces} namespaces,
-each with ${FULL.workloads} small Deployments and ${
-  4 * FULL.workloads
-} ConfigMaps and Secrets of ${FULL.sourceBytes} bytes.
+each with ${FULL.workloads} small Deployments and ${4 * FULL.workloads} ConfigMaps and Secrets
+of ${FULL.sourceBytes} bytes.
 
 REROLL_BIN names an executable or a bundle to measure in place of a fresh build.
 The exit status is 1 if a scenario fails, or if reroll misses a roll or makes an extra one. Speed never decides it.`;
